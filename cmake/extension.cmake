@@ -1,0 +1,28 @@
+# pydoa._native: the library and pydoa/glue/ behind cffi, on Python's stable ABI.
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+
+file(GLOB headers CONFIGURE_DEPENDS csrc/include/doa/*.h pydoa/glue/*.h)
+add_custom_command(OUTPUT _native.c
+  COMMAND Python::Interpreter "${PROJECT_SOURCE_DIR}/cmake/generate_extension.py" _native.c ${headers}
+  COMMAND "${CMAKE_COMMAND}" -E touch _native.c # cffi leaves an unchanged file as it is
+  DEPENDS cmake/generate_extension.py ${headers} VERBATIM)
+
+if(SKBUILD_SABI_VERSION)
+  python_add_library(_native MODULE WITH_SOABI USE_SABI ${SKBUILD_SABI_VERSION} _native.c)
+else()
+  python_add_library(_native MODULE WITH_SOABI _native.c)
+endif()
+target_link_libraries(_native PRIVATE doa::doa)
+set_target_properties(doa PROPERTIES C_VISIBILITY_PRESET hidden)
+
+file(GLOB glue CONFIGURE_DEPENDS pydoa/glue/*.c)
+if(glue)
+  add_library(glue OBJECT ${glue})
+  doa_compile_strictly(glue)
+  set_target_properties(glue PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+  target_include_directories(glue PRIVATE csrc)
+  target_link_libraries(glue PRIVATE doa::doa)
+  target_link_libraries(_native PRIVATE glue)
+endif()
+
+install(TARGETS _native LIBRARY DESTINATION pydoa COMPONENT python)

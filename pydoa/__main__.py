@@ -1,0 +1,3 @@
+from pydoa.cli import main
+
+main(prog_name="pydoa")
