@@ -6,15 +6,17 @@ export PATH := $(VENV)/bin:$(PATH)
 
 INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check
 EDITABLE := $(INSTALL) --no-build-isolation --config-settings=build-dir=$(BUILD) --editable
+PYTEST := .venv/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -g
 C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 
-.PHONY: demo test lint tidy build clean
+.PHONY: demo test lint tidy sanitize coverage build clean
 
 demo: build
 	@.venv/bin/pydoa demo
 
 test: .venv/.test build
-	.venv/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(PYTEST_ARGS)
+	$(PYTEST)
 
 lint: .venv/.lint
 	.venv/bin/ruff check
@@ -25,6 +27,20 @@ lint: .venv/.lint
 tidy: build
 	cmake -B $(BUILD) -DCMAKE_EXPORT_COMPILE_COMMANDS=ON --log-level=WARNING
 	git ls-files 'csrc/*.c' 'pydoa/*.c' | xargs -P 2 -n 4 clang-tidy --quiet -p $(BUILD)
+
+# These two put an instrumented extension in .venv, until the next `make build`.
+sanitize: .venv/.test
+	CC=gcc CFLAGS="$(SANITIZERS)" $(MAKE) build BUILD=build/sanitize
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+		$(PYTEST) --capture=sys -m "not slow and not toolchain"
+
+coverage: .venv/.lint
+	CC=gcc CFLAGS="--coverage -fprofile-update=atomic" $(MAKE) build BUILD=build/coverage
+	find build/coverage -name '*.gcda' -delete
+	$(PYTEST) -m "not slow and not toolchain" --cov --cov-fail-under=90 \
+		--cov-report=term-missing:skip-covered
+	.venv/bin/gcovr --filter csrc/ --fail-under-line 95 build/coverage
 
 # Rebuilds what a C edit has changed.
 build: $(BUILD)/.installed

@@ -11,6 +11,11 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+def pytest_itemcollected(item):
+    if "program" in item.fixturenames:
+        item.add_marker("toolchain")
+
+
 def unavailable(reason):
     """A developer may lack a toolchain or the recordings. CI may not."""
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
