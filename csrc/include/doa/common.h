@@ -51,11 +51,30 @@ typedef enum {
     DOA_ERROR_MODEL_MISMATCH,
     DOA_ERROR_MESSAGE,
     DOA_ERROR_PROTOCOL_VERSION,
-    DOA_ERROR_NOT_CONFIGURED
+    DOA_ERROR_NOT_CONFIGURED,
+    DOA_ERROR_BACKEND,
+    DOA_ERROR_RANGE
 } doa_status;
 
 /* One sentence that names the cause and the remedy. The text is constant. */
 const char *doa_status_text(doa_status status);
+
+/* The instructions that the inner loops use. x86 has its choice at run time, Arm at compile time.
+ */
+typedef enum {
+    DOA_BACKEND_BEST = 0,
+    DOA_BACKEND_PORTABLE,
+    DOA_BACKEND_AVX2,
+    DOA_BACKEND_AVX512,
+    DOA_BACKEND_NEON,
+    DOA_BACKEND_HELIUM
+} doa_backend;
+
+/* Whether this build, on this processor, can run the back end. */
+int doa_backend_available(doa_backend backend);
+
+/* The one that DOA_BACKEND_BEST stands for. */
+doa_backend doa_backend_best(void);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,56 @@
+/* The primitives in plain C: a vector is one complex number. */
+#include "complex_math.h"
+#include "vector/vector.h"
+
+typedef doa_complex vec;
+#define VEC_FLOATS 2
+#define VEC_TILE 2 /* with four columns, this fills the 32 registers of a Cortex-M's FPU */
+#define VEC_FUNCTION
+#define VEC_TABLE doa_vector_portable
+
+#define vec_pair c_make
+#define vec_add c_add
+#define vec_sub c_sub
+
+static inline vec vec_load(const float *p, int n) {
+    return c_make(p[0], n > 1 ? p[1] : 0);
+}
+
+static inline void vec_store(float *p, vec v, int n) {
+    p[0] = v.re;
+    if (n > 1) {
+        p[1] = v.im;
+    }
+}
+
+static inline vec vec_splat(float x) {
+    return c_make(x, x);
+}
+
+static inline vec vec_mul(vec a, vec b) {
+    return c_make(a.re * b.re, a.im * b.im);
+}
+
+static inline vec vec_fma(vec a, vec b, vec c) {
+    return c_make(a.re * b.re + c.re, a.im * b.im + c.im);
+}
+
+static inline vec vec_fma_scalar(vec a, float x, vec c) {
+    return vec_fma(a, vec_splat(x), c);
+}
+
+/* Adding 1.5 x 2^23 pushes the fraction out of a float. A Cortex-M4 has no rounding instruction. */
+static inline vec vec_round(vec a) {
+    const vec shift = vec_splat(12582912.0f);
+    return c_sub(c_add(a, shift), shift);
+}
+
+static inline vec vec_turn(vec a, int back) {
+    return back ? c_make(a.im, -a.re) : c_make(-a.im, a.re);
+}
+
+static inline float vec_sum(vec a) {
+    return a.re + a.im;
+}
+
+#include "vector/primitives.inc"
