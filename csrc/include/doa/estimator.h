@@ -42,6 +42,7 @@ typedef struct {
     float facing[3];    /* toward the side that a flat or line array looks at, in its own frame */
     float mounting[3];  /* yaw, pitch and roll: right-handed turns about z, the new y, the new x */
     float grid_step;    /* of DOA_METHOD_DICHOTOMY; default 2 degrees */
+    doa_backend backend;
 
     int channel_count;              /* values in a snapshot; default sensor_count */
     const int16_t *channels;        /* each sensor's channel, or -1 to leave the sensor out */

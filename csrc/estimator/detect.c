@@ -1,0 +1,297 @@
+/* Decides which of the fitted sources are real.
+ *
+ * A source must explain more energy than a search through noise would. Three things beside white
+ * noise look like sources, and each raises the bar only where it can act:
+ *   - isotropic noise is louder in some directions than in others;
+ *   - a source of some bandwidth spreads along the derivative of its steering vector in frequency;
+ *   - channel errors leak a source into other directions. The leak has its parent's waveform, so it
+ *     does not average over snapshots, and it vanishes once that waveform is projected out.
+ */
+#include <math.h>
+
+#include "estimator/work.h"
+
+/* Channel errors leak up to this share of the signal's power into one dimension of the residual
+ * (about 10 degrees), and the highest of their ghosts has up to this many times the mean. */
+#define PLAUSIBLE_MISFIT 0.03f
+#define HIGHEST_GHOST 14
+
+/* A whitener made from N snapshots adds its own scatter, and leaves M / N more noise on a peak. */
+static float threshold(const doa_work *work, float snapshots, float dimensions, int others) {
+    const float recorded = work->estimator->noise_snapshots;
+    if (recorded == 0) {
+        return doa_threshold(work->estimator, snapshots, dimensions, others);
+    }
+    const float worth = doa_max(snapshots / (1 + snapshots / recorded), 1);
+    return doa_threshold(work->estimator, worth, dimensions, others) /
+           (1 - (float)work->active / recorded);
+}
+
+float doa_white_threshold(doa_work *work, int count) {
+    if (work->thresholds[count] == 0) {
+        work->thresholds[count] =
+            threshold(work, work->snapshots, (float)(work->active - count), count - 1);
+    }
+    return work->thresholds[count];
+}
+
+float doa_model_threshold(doa_work *work) {
+    const int count = work->model.count;
+    const float white = doa_white_threshold(work, count);
+    if (work->dimensions >= (float)(work->active - count)) {
+        return white;
+    }
+    /* Noise that is not white has fewer dimensions to measure its level by, but no fewer unknowns.
+     */
+    const float coloured = threshold(work, work->snapshots, work->dimensions, 0);
+    return coloured < DOA_UNREACHABLE ? doa_max(coloured, white) : white;
+}
+
+int doa_misfit_shows(const doa_work *work) {
+    return work->snapshots >= (float)work->model.count + 2;
+}
+
+static float signal_power(const doa_work *work) {
+    return doa_max((work->total - work->left) / (float)work->active, 0);
+}
+
+float doa_fit_figure(const doa_work *work) {
+    const float signal =
+        signal_power(work) - work->level * (float)work->model.count / (float)work->active;
+    const float unexplained = doa_misfit_shows(work) ? work->misfit : work->level;
+    return work->model.count > 0 && signal > 0 ? signal / (signal + unexplained) : 1;
+}
+
+/* Regresses the residual on the waveforms. By chance they take K of its L snapshots. */
+static void find_misfit(doa_work *work) {
+    const int sensors = work->sensors, count = work->model.count;
+    doa_complex *factor = work->decorrelator, *shared = work->temporary;
+    float loading = work->rounding * (float)work->active, energy = 0;
+    for (int attempt = 0; attempt < 4; attempt++, loading *= 100) {
+        for (int i = 0; i < count * count; i++) {
+            factor[i] = work->explained[i];
+        }
+        for (int k = 0; k < count; k++) {
+            factor[k * count + k].re += loading;
+        }
+        if (doa_cholesky(count, factor, factor) == DOA_OK) {
+            break;
+        }
+    }
+    doa_cholesky_invert(count, factor, factor);
+    const doa_product product =
+        doa_times_adjoint(sensors, count, count, work->cross, factor, shared);
+    work->vector->multiply(&product);
+    for (int k = 0; k < count; k++) {
+        for (int m = 0; m < sensors; m++) {
+            work->coherent[m] += c_norm(shared[k * sensors + m]);
+        }
+    }
+    for (int m = 0; m < sensors; m++) {
+        energy += work->coherent[m];
+    }
+    if (doa_misfit_shows(work)) {
+        const float chance = (float)count / work->snapshots;
+        const float white = doa_max(work->left - energy, 0) / (1 - chance) / work->dimensions;
+        const float scatter = white * sqrtf((float)count / work->dimensions) / work->snapshots;
+        work->misfit = doa_max(work->left / work->dimensions - white - 2 * scatter, 0);
+    }
+}
+
+/* The energy that the fit would lose without source k. A neighbour would move to fill the gap,
+ * which for two that nearly coincide wins half of it back. */
+static float own_energy(const doa_work *work, int k) {
+    const float energy = work->waveform[k * work->model.count + k].re / work->variances[k];
+    const float apart = doa_min(1 / (work->variances[k] * (float)work->active), 1);
+    return work->estimator->false_alarm < 1 ? energy * (1 + apart) / 2 : energy;
+}
+
+/* Whether every source stands above the loudest that isotropic noise could be in any direction. */
+static int outshines_diffuse(doa_work *work) {
+    const float bound = work->estimator->diffuse_bound;
+    const float room = (float)work->active - bound * (float)work->model.count;
+    const float bar = work->left * bound * doa_white_threshold(work, work->model.count);
+    for (int k = 0; k < work->model.count; k++) {
+        if (work->weighted || own_energy(work, k) * room <= bar) {
+            return 0;
+        }
+    }
+    return 1;
+}
+
+/* product = G Z, for the weighted covariance G of isotropic noise. */
+static void multiply_diffuse(const doa_work *work, doa_complex *product, float *planes) {
+    const int sensors = work->sensors, count = work->model.count;
+    for (int k = 0; k < count; k++) {
+        for (int m = 0; m < sensors; m++) {
+            product[k * sensors + m] = c_scale(work->basis[k * sensors + m], work->weights[m]);
+        }
+    }
+    for (int part = 0; part < 2; part++) {
+        doa_product real = doa_times(sensors, count, sensors, NULL, NULL, NULL);
+        real.kind = DOA_PRODUCT_REAL;
+        real.a = work->estimator->diffuse;
+        real.b = (const float *)product + part;
+        real.b_down = 2;
+        real.b_across = 2 * sensors;
+        real.c = planes + part * sensors * count;
+        work->vector->multiply(&real);
+    }
+    for (int k = 0; k < count; k++) {
+        for (int m = 0, i = k * sensors; m < sensors; m++, i++) {
+            product[i] = c_scale(c_make(planes[i], planes[sensors * count + i]), work->weights[m]);
+        }
+    }
+}
+
+/* Fits E with white noise and a multiple of H G H by least squares. */
+static void allow_for_diffuse(doa_work *work) {
+    const int sensors = work->sensors, count = work->model.count;
+    const float *weights = work->weights, dimensions = work->dimensions;
+    doa_complex *spread = work->temporary, *seen = spread + 2 * sensors * count;
+    multiply_diffuse(work, spread, (float *)(spread + sensors * count));
+    work->vector->inner(count, count, sensors, work->basis, spread, seen, count, 0);
+
+    float match = 0, square = 0, mean = (float)work->active, outside = 0, inside = 0;
+    for (int n = 0; n < sensors; n++) {
+        for (int m = n; m < sensors; m++) {
+            const float g = work->estimator->diffuse[n * sensors + m] * weights[m] * weights[n];
+            match += (m > n ? 2 : 1) * g * work->residual[n * sensors + m].re;
+            square += (m > n ? 2 : 1) * g * g;
+        }
+    }
+    work->vector->dots(1, sensors * count, spread, spread, &outside);
+    work->vector->dots(1, count * count, seen, seen, &inside);
+    for (int k = 0; k < count; k++) {
+        mean -= seen[k * count + k].re;
+    }
+    mean /= dimensions;
+    const float variation = square - 2 * outside + inside - dimensions * mean * mean;
+    const float excess = match - work->left * mean;
+    if (variation < 1e-5f * square ||
+        excess < 2 * work->level * sqrtf(variation / work->snapshots)) {
+        return;
+    }
+    const float power = doa_min(excess / variation, work->level / mean);
+    const float unevenness = power * power * variation / (work->level * work->level * dimensions);
+    work->dimensions /= 1 + unevenness;
+    const doa_product product = doa_times(count, count, count, seen, work->root, spread);
+    work->vector->multiply(&product);
+    work->vector->dots(count, count, work->root, spread, work->values);
+    for (int k = 0; k < count; k++) {
+        work->levels[k] += power * doa_max(work->values[k] / work->variances[k] - mean, 0);
+    }
+}
+
+/* At worst a source lies wholly at the band's edge. */
+static void allow_for_bandwidth(doa_work *work) {
+    const int sensors = work->sensors, count = work->model.count;
+    const float edge = work->frame.bandwidth / work->estimator->frequency / 2;
+    doa_complex *radial = work->temporary, *parts = radial + sensors, *leaks = parts + count;
+    work->spread = 0;
+    for (int j = 0; j < count; j++) {
+        const doa_wave *wave = &work->model.waves[j];
+        const float power = work->waveform[j * count + j].re * edge * edge;
+        float length = 0;
+        doa_slope(work, wave, wave->u, work->steering + j * sensors, radial);
+        work->vector->dots(1, sensors, radial, radial, &length);
+        work->spread += power * length;
+        work->vector->inner(count, 1, sensors, work->basis, radial, parts, count, 0);
+        work->vector->inner(count, 1, count, work->root, parts, leaks, count, 0);
+        for (int k = 0; k < count; k++) {
+            work->levels[k] += power * c_norm(leaks[k]) / work->variances[k];
+        }
+    }
+}
+
+/* The noise that the arithmetic adds: that of R, or the far smaller one of the steering vectors.
+ * A search that compares values finds a peak only to the root of their precision. */
+float doa_least_level(const doa_work *work) {
+    const doa_method method = work->estimator->method;
+    if (method == DOA_METHOD_DICHOTOMY || method == DOA_METHOD_ZOOM_FFT) {
+        return work->rounding * (float)work->active;
+    }
+    return work->given ? work->rounding : 1e-3f * work->rounding * (float)work->active;
+}
+
+void doa_assess(doa_work *work) {
+    const int count = work->model.count;
+    work->dimensions = (float)(work->active - count);
+    work->level = doa_max(work->left / work->dimensions, doa_least_level(work));
+    work->misfit = work->spread = 0;
+    for (int m = 0; m < work->sensors; m++) {
+        work->coherent[m] = 0;
+    }
+    for (int k = 0; k < count; k++) {
+        work->levels[k] = work->level;
+    }
+    if (count == 0) {
+        return;
+    }
+    find_misfit(work);
+    if (work->estimator->false_alarm < 1 && !work->whitener && !outshines_diffuse(work)) {
+        allow_for_diffuse(work);
+    }
+    if (work->estimator->false_alarm < 1 && work->frame.bandwidth > 0) {
+        allow_for_bandwidth(work);
+    }
+}
+
+/* The energy in what the other sources' waveforms do not predict of source k's. With S = explained
+ * and v = Z^H a, the filter S^-1 v passes it and nothing else. */
+static float independent_energy(const doa_work *work, int k) {
+    const int count = work->model.count;
+    doa_complex *v = work->temporary, *half = v + count, *filter = half + count;
+    float energy = 0, length = 0;
+    work->vector->inner(count, 1, work->sensors, work->basis, work->steering + k * work->sensors, v,
+                        count, 0);
+    const doa_product product = doa_times(count, 1, count, work->decorrelator, v, half);
+    work->vector->multiply(&product);
+    work->vector->inner(count, 1, count, work->decorrelator, half, filter, count, 0);
+    work->vector->dots(1, count, half, half, &energy);
+    work->vector->dots(1, count, filter, filter, &length);
+    return energy / length - work->rounding * (float)work->active;
+}
+
+/* What channel errors add to the bar. Their leak is one snapshot of noise, however many there are.
+ */
+static float leak_allowance(doa_work *work, float white, float most) {
+    const float misfit = doa_misfit_shows(work) ? work->misfit : work->level;
+    const int count = work->model.count;
+    const float frozen = threshold(work, 1, (float)(work->active - count), count - 1);
+    return frozen < DOA_UNREACHABLE ? doa_clamp((frozen - white) * misfit, 0, most) : most;
+}
+
+int doa_weakest(doa_work *work, int strict) {
+    const int count = work->model.count;
+    if (count == 0) {
+        return -1;
+    }
+    const float white = doa_model_threshold(work);
+    const float most = HIGHEST_GHOST * doa_max(work->misfit, PLAUSIBLE_MISFIT * signal_power(work));
+    const float spare = work->snapshots - (float)(count - 1);
+    float allowance = -1, independent = 0, lowest = 1;
+    int weakest = -1;
+    strict = strict && count > 1 && work->estimator->false_alarm < 1;
+    for (int k = 0; k < count; k++) {
+        const float energy = own_energy(work, k), bar = white * work->levels[k];
+        float margin = energy / bar;
+        if (strict && margin >= 1 && energy < bar + most) {
+            if (allowance < 0) {
+                allowance = leak_allowance(work, white, most);
+                independent = doa_misfit_shows(work)
+                                  ? threshold(work, spare, (float)(work->active - count), count - 1)
+                                  : DOA_UNREACHABLE;
+            }
+            const float noise =
+                doa_max(work->levels[k] - work->misfit, work->rounding) * spare / work->snapshots;
+            margin = doa_max(energy / (bar + allowance),
+                             independent_energy(work, k) / (independent * noise));
+        }
+        if (!(margin >= lowest)) {
+            lowest = margin;
+            weakest = k;
+        }
+    }
+    return weakest;
+}

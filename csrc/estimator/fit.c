@@ -1,0 +1,141 @@
+/* Fits the sources' waveforms for given directions, and finds what is left. */
+#include <math.h>
+#include <string.h>
+
+#include "estimator/work.h"
+
+/* Of a steering vector's energy: keeps even coincident sources positive definite. */
+#define LEAST_RIDGE 1e-6f
+
+/* E is taken from the snapshots once the noise's own scatter is within this many roundings of R. */
+#define ROUNDINGS_OF_SCATTER 20
+
+void doa_copy_waves(const doa_waves *from, doa_waves *to) {
+    to->count = from->count;
+    memcpy(to->waves, from->waves, sizeof(doa_wave) * (size_t)from->count);
+}
+
+void doa_remove_wave(doa_waves *waves, int index) {
+    waves->count--;
+    memmove(waves->waves + index, waves->waves + index + 1,
+            sizeof(doa_wave) * (size_t)(waves->count - index));
+}
+
+void doa_find_posterior(doa_work *work) {
+    const int sensors = work->sensors, count = work->model.count;
+    float least = LEAST_RIDGE * (float)work->active;
+    for (int k = 0; k < count; k++) {
+        doa_steer(work, &work->model.waves[k], work->steering + k * sensors);
+    }
+    for (int attempt = 0; attempt < 4; attempt++, least *= 100) {
+        for (int k = 0; k < count; k++) {
+            work->ridges[k] = doa_max(work->ridges[k], least);
+        }
+        if (doa_posterior(work->estimator->backend, sensors, count, work->steering, work->ridges,
+                          work->root, work->basis) == DOA_OK) {
+            return;
+        }
+    }
+}
+
+/* waveform = root^H explained root. Returns the energy that the ridges add to the cost. */
+static float find_waveform_covariance(doa_work *work) {
+    const int count = work->model.count;
+    const doa_complex *root = work->root;
+    doa_complex *half = work->temporary;
+    const doa_product product = doa_times(count, count, count, work->explained, root, half);
+    work->vector->multiply(&product);
+    work->vector->inner(count, count, count, root, half, work->waveform, count, 1);
+    work->vector->dots(count, count, root, root, work->variances);
+    float penalty = 0;
+    for (int k = 0; k < count; k++) {
+        penalty += work->ridges[k] * work->waveform[k * count + k].re;
+    }
+    return penalty;
+}
+
+void doa_fit_with_ridges(doa_work *work) {
+    const int sensors = work->sensors, count = work->model.count;
+    float penalty = 0;
+    work->cost = work->total;
+    work->curvature_count = -1;
+    if (count > 0) {
+        doa_find_posterior(work);
+        doa_product product =
+            doa_times(sensors, count, sensors, work->covariance, work->basis, work->cross);
+        work->vector->multiply(&product);
+        work->vector->inner(count, count, sensors, work->basis, work->cross, work->explained, count,
+                            0);
+        product = doa_times(sensors, count, count, work->basis, work->explained, work->cross);
+        product.add = work->cross;
+        product.scale = -1;
+        work->vector->multiply(&product);
+        for (int k = 0; k < count; k++) {
+            work->cost -= work->explained[k * count + k].re;
+        }
+        penalty = find_waveform_covariance(work);
+    }
+    work->noise = doa_max((work->cost - penalty) / (float)(work->active - count), work->rounding);
+}
+
+/* The prior gives each source the whole frame's power. A prior that takes the sources for
+ * uncorrelated biases coherent ones, so it weakens as the snapshots average the noise away. */
+void doa_fit(doa_work *work) {
+    const float power = work->total / (float)work->active;
+    for (int k = 0; k < work->model.count; k++) {
+        work->ridges[k] = work->noise / (power * sqrtf(work->snapshots));
+    }
+    doa_fit_with_ridges(work);
+}
+
+/* E = R - Z T^H - T Z^H, with T = H R Z + Z explained / 2. */
+static void residual_from_covariance(doa_work *work) {
+    const int sensors = work->sensors, count = work->model.count;
+    doa_complex *t = work->temporary;
+    doa_product product = doa_times(sensors, count, count, work->basis, work->explained, t);
+    product.add = work->cross;
+    product.scale = 0.5f;
+    work->vector->multiply(&product);
+    for (int side = 0; side < 2; side++) {
+        product = doa_times_adjoint(sensors, sensors, count, side ? t : work->basis,
+                                    side ? work->basis : t, work->residual);
+        product.add = side ? work->residual : work->covariance;
+        product.scale = -1;
+        product.lower = 1;
+        work->vector->multiply(&product);
+    }
+}
+
+static void residual_from_snapshots(doa_work *work) {
+    const int sensors = work->sensors, count = work->model.count;
+    const int total = work->frame.snapshot_count;
+    doa_complex *rest = work->temporary, *parts = rest + 2 * sensors * DOA_BLOCK;
+    for (int first = 0; first < total; first += DOA_BLOCK) {
+        const int taken = doa_fewer(DOA_BLOCK, total - first);
+        const doa_complex *block = doa_block(work, first, taken);
+        work->vector->inner(count, taken, sensors, work->basis, block, parts, count, 0);
+        doa_product product = doa_times(sensors, taken, count, work->basis, parts, rest);
+        product.add = block;
+        product.scale = -1;
+        work->vector->multiply(&product);
+        doa_add_outer(work->vector, sensors, taken, rest, 1 / (float)total, first == 0,
+                      work->residual);
+    }
+}
+
+void doa_residual(doa_work *work) {
+    const int sensors = work->sensors;
+    const float scatter = work->noise / sqrtf(work->snapshots);
+    if (work->model.count == 0) {
+        memcpy(work->residual, work->covariance, sizeof(doa_complex) * (size_t)(sensors * sensors));
+    } else if (!work->given && scatter < ROUNDINGS_OF_SCATTER * work->rounding) {
+        residual_from_snapshots(work);
+    } else {
+        residual_from_covariance(work);
+    }
+    float left = 0;
+    for (int m = 0; m < sensors; m++) {
+        left += work->residual[m * sensors + m].re;
+    }
+    work->left = doa_max(left, 0);
+}

@@ -1,0 +1,148 @@
+/* The learning loop: scan, add, refine, update the noise, delete. */
+#include "estimator/work.h"
+
+/* A peak is tried when it reaches this far from the noise to the threshold: refining raises it. */
+#define PROMISING 0.85f
+#define MOST_HIDDEN 4
+
+static int follows_paper(const doa_work *work) {
+    const doa_method method = work->estimator->method;
+    return method == DOA_METHOD_DICHOTOMY || method == DOA_METHOD_ZOOM_FFT;
+}
+
+static void refine(doa_work *work) {
+    if (follows_paper(work)) {
+        doa_refine_by_dichotomy(work);
+    } else {
+        doa_refine_jointly(work);
+    }
+    doa_residual(work);
+    doa_assess(work);
+}
+
+void doa_settle(doa_work *work) {
+    doa_fit(work);
+    refine(work);
+}
+
+static void prune(doa_work *work, int strict) {
+    for (int k = doa_weakest(work, strict); k >= 0; k = doa_weakest(work, strict)) {
+        doa_remove_wave(&work->model, k);
+        doa_settle(work);
+    }
+}
+
+/* How many more sources the frame can hold. */
+static int room(doa_work *work) {
+    const int count = work->model.count;
+    const int free = doa_fewer(work->estimator->capacity, work->active - 1) - count;
+    return free > 0 && doa_white_threshold(work, count + 1) < DOA_UNREACHABLE ? free : 0;
+}
+
+/* Sources not yet found pass for noise. With few snapshots or sensors, J equal ones hide each
+ * other: each has only d / (J - 1) times the level of the rest. Returns how many failed tests to
+ * look past. */
+static int hidden(doa_work *work) {
+    const int others = doa_fewer(room(work), MOST_HIDDEN) - 1, count = work->model.count + 1;
+    const float dimensions = (float)(work->active - count);
+    return others > 0 && dimensions < (float)others * doa_white_threshold(work, count) ? others : 0;
+}
+
+/* The energy from which a peak is worth trying as source number count, with that much left. */
+static float promising(doa_work *work, int count, float left) {
+    const float ratio = 1 + PROMISING * (doa_white_threshold(work, count) - 1);
+    const float dimensions = (float)(work->active - count);
+    return doa_max(left * ratio / (dimensions + ratio), ratio * doa_least_level(work));
+}
+
+/* Sets the peaks to add. The paper takes one a scan, under its own posterior. */
+static int propose(doa_work *work, int regardless) {
+    const int count = work->model.count;
+    const float least = regardless ? 0 : promising(work, count + 1, work->left);
+    if (follows_paper(work)) {
+        doa_fit_with_priors(work);
+        doa_residual(work);
+        const int found = doa_find_peaks(work, 1, least) && work->peaks[0].energy > least;
+        doa_fit(work);
+        doa_residual(work);
+        return found;
+    }
+    int found = doa_find_peaks(work, room(work), least);
+    float left = work->left;
+    for (int n = 0; n < found; n++) {
+        left -= work->peaks[n].energy;
+    }
+    /* The weakest of a group must pass with all the others taken out of the noise. */
+    for (; found > 1; found--) {
+        const float energy = work->peaks[found - 1].energy;
+        const float threshold = doa_white_threshold(work, count + found);
+        const float level =
+            doa_max(left / (float)(work->active - count - found), doa_least_level(work));
+        if (threshold < DOA_UNREACHABLE && energy > threshold * level) {
+            break;
+        }
+        left += energy;
+    }
+    return found;
+}
+
+/* Adds the peaks, but for those that a stronger one accounts for: its sidelobes and aliases.
+ * Returns how many stayed. */
+static int add(doa_work *work, int found) {
+    const int first = work->model.count;
+    const float noise = work->noise;
+    for (int n = 0; n < found; n++) {
+        work->model.waves[work->model.count++] = work->peaks[n].wave;
+    }
+    doa_fit(work);
+    const int count = work->model.count;
+    for (int k = count - 1; k > first; k--) {
+        const float energy = work->explained[k * count + k].re;
+        const float overlap = c_norm(work->root[k * count + k]) * (float)work->active;
+        if (energy < 0.6f * work->peaks[k - first].energy || overlap > 2) {
+            doa_remove_wave(&work->model, k);
+        }
+    }
+    if (work->model.count < count) {
+        work->noise = noise;
+        doa_fit(work);
+    }
+    return work->model.count - first;
+}
+
+void doa_learn(doa_work *work) {
+    int failures = 0, allowed = 0;
+    work->noise = work->total / (float)work->active;
+    doa_settle(work);
+    for (int round = 0; round < 2 * work->estimator->capacity && room(work); round++) {
+        if (failures == 0) {
+            doa_copy_waves(&work->model, &work->kept);
+            allowed = hidden(work);
+        }
+        const int before = work->model.count, found = propose(work, failures < allowed);
+        const float left = work->left;
+        if (!found) {
+            break;
+        }
+        const int added = add(work, found);
+        refine(work);
+        const int count = work->model.count;
+        const float bar = count ? doa_model_threshold(work) * work->levels[count - 1] : left;
+        if (added == 1 && !(left - work->left > bar)) {
+            if (++failures > allowed) {
+                break;
+            }
+            continue;
+        }
+        failures = 0;
+        prune(work, 0);
+        if (work->model.count <= before && !(left - work->left > bar)) {
+            break;
+        }
+    }
+    if (failures > 0) {
+        doa_copy_waves(&work->kept, &work->model);
+        doa_settle(work);
+    }
+    prune(work, 1);
+}
