@@ -192,4 +192,6 @@ VEC_FUNCTION static void slope(const doa_places *places, const float change[3],
                           n));
 }
 
-const doa_vector VEC_TABLE = {multiply, inner, dots, steer, slope};
+#include "vector/filter.inc"
+
+const doa_vector VEC_TABLE = {multiply, inner, dots, steer, slope, filter};

@@ -38,6 +38,14 @@ typedef struct {
     const doa_complex *axis[3];
 } doa_places;
 
+/* One block of a polyphase filter, on rows of width floats, for each row j in rising order:
+ * sums[j] = sums[j + shift] + the sum over k < depth of taps[k rows + j] inputs[k]. */
+typedef struct {
+    int rows, depth, width, shift;
+    const float *taps, *inputs;
+    float *sums;
+} doa_filter_block;
+
 typedef struct {
     void (*multiply)(const doa_product *product);
 
@@ -55,6 +63,8 @@ typedef struct {
     /* d[m] = j (place_m . change) a[m] */
     void (*slope)(const doa_places *places, const float change[3], const doa_complex *a,
                   doa_complex *d);
+
+    void (*filter)(const doa_filter_block *block);
 } doa_vector;
 
 /* The primitives of a back end, or null where it is not available. */
