@@ -21,6 +21,9 @@ _HOMES = {
     "Batch": "results",
     "DoaError": "errors",
     "Estimator": "estimator",
+    "Pipeline": "pipeline",
+    "PipelineSettings": "pipeline",
+    "Report": "report",
     "Settings": "settings",
     "Sources": "results",
 }

@@ -31,6 +31,20 @@ def _for_c(frames: NDArray[Any]) -> tuple[NDArray[Any], int]:
     return np.ascontiguousarray(frames, np.complex128), lib.PYDOA_ROWS_DOUBLE
 
 
+def aliases_of(estimator: Any, found: Sources) -> list[NDArray[np.float64]]:
+    """`Estimator.aliases` for any `doa_estimator *`."""
+    result, alias = found.to_c(), ffi.new("doa_source *")
+
+    def angles(source: int, index: int) -> tuple[float, float]:
+        check(lib.doa_alias(estimator, result.sources + source, index, alias))
+        return alias.azimuth, alias.elevation
+
+    return [
+        np.array([angles(source, index) for index in range(count)]).reshape(-1, 2)
+        for source, count in enumerate(found.alias_count)
+    ]
+
+
 class Estimator:
     """Finds the sources in frames of snapshots. The keywords are those of `Settings`.
 
@@ -135,16 +149,7 @@ class Estimator:
 
     def aliases(self, found: Sources) -> list[NDArray[np.float64]]:
         """For each source, the azimuth and elevation of its aliases in view: (aliases, 2)."""
-        result, alias = found.to_c(), ffi.new("doa_source *")
-
-        def angles(source: int, index: int) -> tuple[float, float]:
-            check(lib.doa_alias(self._c, result.sources + source, index, alias))
-            return alias.azimuth, alias.elevation
-
-        return [
-            np.array([angles(source, index) for index in range(count)]).reshape(-1, 2)
-            for source, count in enumerate(found.alias_count)
-        ]
+        return aliases_of(self._c, found)
 
     def _scratch(self) -> Any:
         return ffi.from_buffer(np.empty(self._scratch_bytes, np.uint8))
