@@ -153,6 +153,15 @@ class Scene:
             samples[:, sensor] = signal + floor[sensor] * rng.standard_normal(length)
         return samples
 
+    def misses(self, azimuth: ArrayLike, elevation: ArrayLike) -> NDArray[np.float64]:
+        """The angle in degrees from each source to the nearest estimate, shaped (..., sources).
+
+        The estimates are shaped (..., estimates), and may be padded with NaN.
+        """
+        chords = direction(azimuth, elevation)[..., None, :, :] - self.direction[:, None]
+        nearest = np.fmin.reduce(np.linalg.norm(chords, axis=-1), axis=-1, initial=2)
+        return np.degrees(2 * np.arcsin(nearest / 2))
+
     def _waveforms(self, rng: Generator, frames: int, count: int) -> Complex:
         sources = len(self.power)
         if self.coherent:

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import warnings
 from importlib import import_module
 from typing import Any
 
 import click
 
 # The summaries stand here so that --help imports none of the modules.
-COMMANDS: dict[str, str] = {}
+COMMANDS = {
+    "demo": "Estimate a simulated scene, and show the truth and the time taken.",
+    "estimate": "Find the sources in each frame of a recording.",
+    "simulate": "Write a simulated recording.",
+    "array": "Check a geometry, and plot its beam pattern.",
+    "calibrate": "Measure each sensor's gain and phase.",
+}
 
 
 class _Commands(click.Group):
@@ -24,7 +31,11 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda text, *_: click.echo(f"Warning: {text}", err=True)
+                return super().invoke(ctx)
+        except MemoryError as error:
+            raise click.ClickException(f"there is not enough memory. {error}") from error
         except BrokenPipeError:
             raise  # click ends quietly when the reader of a pipe has gone
         except (ValueError, OSError) as error:

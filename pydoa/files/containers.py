@@ -86,7 +86,7 @@ def open_npy(path: Path) -> Variables:
         # A map that stayed open would keep every page that was read in memory.
         return np.array(np.memmap(path, dtype, "r", offset, shape, "F" if fortran else "C")[index])
 
-    return {"array": Variable(shape, read)}
+    return {"": Variable(shape, read)}
 
 
 def open_npz(path: Path) -> Variables:
@@ -168,7 +168,7 @@ def open_csv(path: Path) -> Variables:
     """A column for each channel, or a row. A first column headed "time" gives the rate."""
     table = Table(path)
     if any(re.search(r"\d[ij]\)?$", cell) for cell in table.rows[-1].cells):
-        return {"table": Variable.of(_complex_table(path))}
+        return {"": Variable.of(_complex_table(path))}
     first = next((n for n, row in enumerate(table.rows) if row.numbers >= 2), None)
     if first is None:
         raise ValueError("no rows of numbers found")
@@ -179,9 +179,9 @@ def open_csv(path: Path) -> Variables:
     values = np.array(table.values(body, {str(n + 1): n for n in range(width)}))
     heading = table.rows[-len(body) - 1][0].lower() if len(body) < len(table.rows) else ""
     if not re.fullmatch(r"#? ?(t|time|seconds)([ _]*[(\[]?s[)\]]?)?", heading) or len(body) < 2:
-        return {"table": Variable.of(values)}
+        return {"": Variable.of(values)}
     rate = (len(values) - 1) / (values[-1, :1] - values[0, 0])
-    return {"table": Variable.of(values[:, 1:]), "rate": Variable.of(rate)}
+    return {"": Variable.of(values[:, 1:]), "rate": Variable.of(rate)}
 
 
 def _complex_table(path: Path) -> NDArray:

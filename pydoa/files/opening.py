@@ -159,7 +159,7 @@ def _stated_rate(variables: Variables) -> float | None:
 def _choose(variables: Variables, name: str | None, channels: int, or_more: bool) -> Variable:
     arrays = {key: v for key, v in variables.items() if math.prod(v.shape) > 1}
     listing = ", ".join(f"{key} {v.shape}" for key, v in arrays.items()) or "no array of numbers"
-    if name is not None:
+    if name is not None and "" not in arrays:  # NPY and CSV hold one array, which has no name
         if name.lstrip("/") not in arrays:
             raise ValueError(f"there is no variable {name!r}: the file holds {listing}")
         return arrays[name.lstrip("/")]

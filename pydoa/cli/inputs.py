@@ -1,0 +1,171 @@
+"""From a command's options to settings and open recordings.
+
+A command may have only some of the groups in `options`: the rest keep their defaults.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from numpy.typing import NDArray
+
+from pydoa.array import Array
+from pydoa.cli.options import Options
+from pydoa.files import Recording, open_recordings, read_array
+from pydoa.files.recording import regroup
+from pydoa.pipeline import Pipeline, PipelineSettings
+from pydoa.settings import Settings
+
+DEFAULT_SNAPSHOTS = 50
+REAL_FORMATS = "int16", "int32", "float32"
+
+
+def _given(options: Options, names: str) -> dict[str, Any]:
+    return {name: options[name] for name in names.split() if options.get(name) is not None}
+
+
+def wavelength_from(options: Options) -> float:
+    if (options["frequency"] is None) == (options["wavelength"] is None):
+        raise click.UsageError("give either --frequency or --wavelength")
+    return options["wavelength"] or options["speed"] / options["frequency"]
+
+
+def array_from(options: Options) -> Array:
+    return read_array(options["array"], wavelength_from(options), options.get("facing"))
+
+
+def input_paths(options: Options, recordings: Iterable[Recording] = ()) -> list[Path]:
+    """The files that no output may replace."""
+    named = [Path(path) for path in _given(options, "array calibration noise model").values()]
+    inside = [file for path in named if path.is_dir() for file in path.iterdir()]
+    return named + inside + [file for recording in recordings for file in recording.files]
+
+
+def recordings_from(options: Options, array: Array, files: Iterable[str | Path]) -> list[Recording]:
+    mapped = options.get("channels")
+    if mapped and options.get("raw") and not options.get("channel_count"):
+        raise click.UsageError("with --channels, raw samples need --channel-count")
+    recordings = open_recordings(
+        files,
+        options.get("channel_count") or (max(mapped) + 1 if mapped else len(array)),
+        or_more=bool(mapped) and not options.get("channel_count"),
+        **_given(options, "covariance rate raw variable channel_axis"),
+    )
+    for recording in recordings:
+        if recording.channels != recordings[0].channels:
+            raise ValueError(f"{recording.name} and {recordings[0].name} differ in their channels")
+        if recording.format in REAL_FORMATS and not recording.rate:
+            raise ValueError(
+                f"{recording.name} holds real numbers, and snapshots must be complex. "
+                "If these are an ADC's samples, give their rate with --rate"
+            )
+    return recordings
+
+
+def settings_from(
+    options: Options, array: Array | None = None, channel_count: int | None = None
+) -> Settings:
+    """The estimator's settings, with the calibration and the noise recording read in."""
+    array = array or array_from(options)
+    chosen = _given(
+        options,
+        "frequency speed wavelength method model sources max_sources false_alarm "
+        "azimuth elevation mounting channels channel_count exclude",
+    )
+    if channel_count:
+        chosen["channel_count"] = channel_count
+    if options.get("calibration"):
+        from pydoa.calibration import Calibration
+
+        chosen["calibration"] = Calibration.load(options["calibration"])
+        chosen["calibration"].check(array, wavelength_from(options))
+    settings = Settings(array, **chosen)
+    if not options.get("noise"):
+        return settings
+
+    recordings = recordings_from(options, array, [options["noise"]])
+    noise = measure(options, settings, recordings)
+    return Settings(array, **chosen, noise=noise.covariance, noise_snapshots=noise.snapshots)
+
+
+def pipeline_from(options: Options, settings: Settings, recording: Recording) -> PipelineSettings:
+    chosen = _given(options, "bandwidth snapshots overlap pings track channel_delay")
+    if recording.format == "frames":
+        if options.get("pings") or options.get("overlap"):
+            raise ValueError(
+                f"--pings and --overlap need a stream, and {recording.name} has frames"
+            )
+        return PipelineSettings(settings, format="frames", **_given(options, "track"))
+    rate = recording.rate
+    if options["wavelength"] and recording.format in REAL_FORMATS:
+        carrier, speed = options["speed"] / options["wavelength"], options["speed"]
+        warnings.warn(f"the carrier is taken as {carrier:g} Hz, from {speed:g} m/s", stacklevel=1)
+    return PipelineSettings(
+        settings, format=recording.format, sample_rate=rate, length=recording.length, **chosen
+    )
+
+
+def averaged_from(options: Options) -> int | None:
+    """The snapshots in each covariance, or None if the input holds none."""
+    if not options.get("covariance"):
+        return None
+    if not options.get("snapshots"):
+        message = f"without --snapshots, a covariance is taken to average {DEFAULT_SNAPSHOTS}"
+        warnings.warn(message, stacklevel=1)
+    return options.get("snapshots") or DEFAULT_SNAPSHOTS
+
+
+@dataclass
+class Measurement:
+    """Whole recordings, summed up."""
+
+    covariance: NDArray[np.complex128]  # of the channels
+    snapshots: float  # how many independent ones it is worth
+    offset: float  # of the strongest signal from the carrier, in Hz; 0 unless it was demodulated
+
+
+def measure(
+    options: Options, settings: Settings, recordings: list[Recording], pings_only: bool = False
+) -> Measurement:
+    total = np.zeros((recordings[0].channels,) * 2, np.complex128)
+    count, independent, turn, rate = 0, 0.0, 0j, 0.0
+    for recording in recordings:
+        blocks: Iterable[NDArray] = recording.pieces()
+        worth = float
+        if recording.format == "complex64":
+            blocks = (block.T for block in blocks)
+        if recording.format in REAL_FORMATS:
+            pipeline = pipeline_from(options, settings, recording)
+            demodulator = pipeline.demodulator()
+            blocks = map(demodulator.push, blocks)
+            worth, rate = demodulator.independent, pipeline.band.rate
+        if pings_only:
+            blocks = _first_arrivals(pipeline_from(options, settings, recording), recording)
+        before = count
+        for block in blocks:
+            block = block.astype(np.complex128)
+            total += block if options.get("covariance") else block @ block.conj().T
+            count += 1 if options.get("covariance") else block.shape[1]
+            turn += np.vdot(block[:, :-1], block[:, 1:])
+        if count > before:
+            independent += worth(count - before) * (averaged_from(options) or 1)
+    if not count or not np.isfinite(total).all():
+        lacks = "no ping" if pings_only else "too few samples"
+        raise ValueError(f"{recordings[0].name} holds {'NaN or infinity' if count else lacks}")
+    return Measurement(total / count, independent, float(np.angle(turn)) * rate / (2 * np.pi))
+
+
+def _first_arrivals(settings: PipelineSettings, recording: Recording) -> Iterator[NDArray]:
+    pipeline = Pipeline(replace(settings, track=False))
+    # Only the latest ping's snapshots are kept, so a block must be too short to end two.
+    for block in regroup(recording.pieces(), 16 * settings.band.decimation):
+        if pipeline.push(block):
+            yield pipeline.last_snapshots()
+    if pipeline.flush():
+        yield pipeline.last_snapshots()
