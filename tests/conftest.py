@@ -1,10 +1,13 @@
 """Fixtures that several test files share."""
 
 import os
+import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 # Tests run side by side on small matrices, where BLAS threads only contend.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -34,3 +37,35 @@ def recordings():
 def program():
     """Gives the path of a program that the test cannot do without."""
     return lambda name: shutil.which(name) or unavailable(f"{name} is not installed")
+
+
+@pytest.fixture(scope="session")
+def installed_library(program, tmp_path_factory):
+    """The prefix under which csrc/ was built on its own and installed, without KISS FFT."""
+    build, prefix = tmp_path_factory.mktemp("build"), tmp_path_factory.mktemp("prefix")
+    source = Path(__file__).parents[1] / "csrc"
+    options = "-DDOA_KISSFFT=OFF", "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_INSTALL_LIBDIR=lib"
+    for arguments in [
+        ["-S", source, "-B", build, *options],
+        ["--build", build, "--parallel", "2"],
+        ["--install", build, "--prefix", prefix],
+    ]:
+        subprocess.run([program("cmake"), *arguments], check=True)
+    return prefix
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Runs a `pydoa` command line in a scratch folder, and checks its exit status."""
+    from pydoa.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0, stdin=None):
+        result = CliRunner().invoke(main, shlex.split(line), stdin, catch_exceptions=False)
+        assert result.exit_code in (status if isinstance(status, tuple) else [status]), (
+            result.output
+        )
+        return result
+
+    return run

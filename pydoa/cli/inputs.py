@@ -17,13 +17,11 @@ from numpy.typing import NDArray
 
 from pydoa.array import Array
 from pydoa.cli.options import Options
+from pydoa.demodulator import REAL_FORMATS
 from pydoa.files import Recording, open_recordings, read_array
 from pydoa.files.recording import regroup
-from pydoa.pipeline import Pipeline, PipelineSettings
+from pydoa.pipeline import FRAME_SNAPSHOTS, Pipeline, PipelineSettings
 from pydoa.settings import Settings
-
-DEFAULT_SNAPSHOTS = 50
-REAL_FORMATS = "int16", "int32", "float32"
 
 
 def _given(options: Options, names: str) -> dict[str, Any]:
@@ -116,9 +114,9 @@ def averaged_from(options: Options) -> int | None:
     if not options.get("covariance"):
         return None
     if not options.get("snapshots"):
-        message = f"without --snapshots, a covariance is taken to average {DEFAULT_SNAPSHOTS}"
+        message = f"without --snapshots, a covariance is taken to average {FRAME_SNAPSHOTS}"
         warnings.warn(message, stacklevel=1)
-    return options.get("snapshots") or DEFAULT_SNAPSHOTS
+    return options.get("snapshots") or FRAME_SNAPSHOTS
 
 
 @dataclass

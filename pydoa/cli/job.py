@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from pydoa.cli import formats, inputs
 from pydoa.cli.display import Display
 from pydoa.cli.pictures import picture
+from pydoa.demodulator import REAL_FORMATS
 from pydoa.files import Recording, output
 from pydoa.pipeline import Pipeline, PipelineSettings
 from pydoa.report import Report
@@ -61,7 +62,12 @@ class Job:
         self.options = options
         array = inputs.array_from(options)
         self.recordings = inputs.recordings_from(options, array, options["files"])
-        self.settings = inputs.settings_from(options, array, self.recordings[0].channels)
+        first = self.recordings[0]
+        if options["wavelength"] and first.format == "complex64" and first.rate:
+            # A wavelength names no carrier. One far above the rate leaves the bearings as they are
+            # when the estimator allows for each source's offset from it.
+            options["speed"] = options["wavelength"] * first.rate * 1e6
+        self.settings = inputs.settings_from(options, array, first.channels)
         self.pipelines = [inputs.pipeline_from(options, self.settings, r) for r in self.recordings]
         self.averaged = inputs.averaged_from(options)
         self.frames = 0
@@ -99,7 +105,7 @@ class Job:
     def _write_all(self, engine: Engine, display: Display, listeners: list[Any]) -> None:
         header, as_text = self._format()
         for recording, settings in zip(self.recordings, self.pipelines, strict=True):
-            survey = Survey(settings) if recording.format in inputs.REAL_FORMATS else None
+            survey = Survey(settings) if recording.format in REAL_FORMATS else None
             task = Task(recording, settings, self._read(recording, display, survey), self.averaged)
             for report in engine(task):
                 display.write(header + as_text(report, recording))

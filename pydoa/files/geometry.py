@@ -177,8 +177,11 @@ def _with_header(table: Table, header: Row, body: list[Row]) -> _Geometry:
         if (axis := _axis(cell)) and columns.setdefault(axis, column) != column:
             raise ValueError(f"line {header.line} names the column {axis} twice")
     units = [[word for word in _words(header[n]) if word in _METRES] for n in columns.values()]
-    if not body[0].numbers and all(body[0][n].strip("()[] ").isalpha() for n in columns.values()):
-        units = [[body[0][n]] for n in columns.values()]
+    if not body[0].numbers and all(body[0][n] for n in columns.values()):  # a row of units
+        units = [
+            unit if body[0][n] == "-" else [body[0][n]]
+            for unit, n in zip(units, columns.values(), strict=True)
+        ]
         body = body[1:]
     for row in body:
         if any(map(is_number, row.cells[len(header.cells) :])):
