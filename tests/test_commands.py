@@ -56,7 +56,7 @@ def test_the_manual_has_every_command_and_option(cli, name):
         page.read_text("utf-8") for page in Path(__file__).parents[1].glob("docs/*.md")
     )
     options = {
-        word.strip(",.") for word in cli(f"{name} --help").stdout.split() if word[:2] == "--"
+        word.strip(",.]") for word in cli(f"{name} --help").stdout.split() if word[:2] == "--"
     }
     assert [word for word in [f"pydoa {name}", *options - {"--help"}] if word not in manual] == []
 
@@ -166,7 +166,7 @@ def test_aliases_are_listed(cli, estimate):
     (source,) = estimate(line)[0]["sources"]
     alias = np.degrees(np.arcsin(np.sin(np.radians(20)) - 1))
     assert source["aliases"] == [{"azimuth": pytest.approx(alias, abs=0.1), "elevation": None}]
-    assert f"or {alias:.1f}" in cli(f"estimate {line}").stdout
+    assert f"or {source['aliases'][0]['azimuth']:.1f}" in cli(f"estimate {line}").stdout
 
 
 @pytest.mark.report("ODAS 280")

@@ -48,9 +48,9 @@ def folder(tmp_path_factory):
         ("estimate a.npy --array huge.csv --wavelength 1", "16 MiB"),
         (f"estimate a.npy {URA} --calibration huge.csv", "16 MiB"),
         (f"estimate a.npy {URA} --channels 0-99999999999", "1024"),
-        (f"estimate a.npy {URA} --snapshots 99999999999", "16,777,216"),
-        (f"estimate a.npy {URA} --max-sources 99999999999", "32"),
-        ("estimate a.npy --array ura:6x4:1000m --wavelength 0.01", "grid"),
+        (f"estimate a.npy {URA} --snapshots 99999999999", "16777216"),
+        (f"estimate a.npy {URA} --sources 33", "is 23"),
+        ("estimate a.npy --array ura:6x4:1000m --wavelength 0.01", "too many wavelengths wide"),
         (f"estimate claims.npz {URA}", "536,870,912"),
         (f"estimate claims.h5 {URA}", "268,435,456"),
         (

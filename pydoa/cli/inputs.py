@@ -6,7 +6,7 @@ A command may have only some of the groups in `options`: the rest keep their def
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -135,7 +135,7 @@ def measure(
     count, independent, turn, rate = 0, 0.0, 0j, 0.0
     for recording in recordings:
         blocks: Iterable[NDArray] = recording.pieces()
-        worth = float
+        worth: Callable[[int], float] = float
         if recording.format == "complex64":
             blocks = (block.T for block in blocks)
         if recording.format in REAL_FORMATS:
@@ -159,7 +159,7 @@ def measure(
     return Measurement(total / count, independent, float(np.angle(turn)) * rate / (2 * np.pi))
 
 
-def _first_arrivals(settings: PipelineSettings, recording: Recording) -> Iterator[NDArray]:
+def _first_arrivals(settings: PipelineSettings, recording: Recording) -> Iterator[Any]:
     pipeline = Pipeline(replace(settings, track=False))
     # Only the latest ping's snapshots are kept, so a block must be too short to end two.
     for block in regroup(recording.pieces(), 16 * settings.band.decimation):

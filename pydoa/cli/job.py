@@ -18,6 +18,7 @@ from pydoa.cli import formats, inputs
 from pydoa.cli.display import Display
 from pydoa.cli.pictures import picture
 from pydoa.demodulator import REAL_FORMATS
+from pydoa.estimator import Estimator
 from pydoa.files import Recording, output
 from pydoa.pipeline import Pipeline, PipelineSettings
 from pydoa.report import Report
@@ -156,8 +157,8 @@ class Job:
         return getattr(layout, "header", ""), as_text
 
     @cached_property
-    def _alias_finder(self) -> Pipeline:
-        return Pipeline(PipelineSettings(self.settings, format="frames"))
+    def _alias_finder(self) -> Estimator:
+        return Estimator(**vars(self.settings))
 
     def _aliases(self, sources: Any) -> list[NDArray]:
         return self._alias_finder.aliases(sources)
@@ -190,8 +191,8 @@ class Job:
             return plots.bearing_time(history)
         report, task = self.last
         if task.settings.format == "frames":
-            kind = "covariance" if self.averaged else "snapshots"
-            return plots.direction_map(self.settings, report.sources, **{kind: next(task.data)})
+            data: dict[str, Any] = {"covariance" if self.averaged else "snapshots": next(task.data)}
+            return plots.direction_map(self.settings, report.sources, **data)
         # A device does not send its snapshots back, so they are made again.
         pipeline = Pipeline(task.settings)
         if not list(pipeline.run(task.data)):

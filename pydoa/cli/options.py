@@ -12,11 +12,10 @@ import click
 
 from pydoa.array import MAX_SENSORS
 from pydoa.files.streams import RAW_TYPES
+from pydoa.settings import METHODS
 
 Options = dict[str, Any]
 Decorator = Callable[[Any], Any]
-
-METHODS = "auto", "dichotomy", "zoom-fft", "network", "hybrid"
 
 
 class Numbers(click.ParamType):
