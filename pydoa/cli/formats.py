@@ -9,6 +9,9 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from pydoa.report import Report
+from pydoa.results import Sources
+
 Record = dict[str, Any]
 
 _ALIASES_SHOWN = 3  # in the table; CSV and JSON list all
@@ -30,54 +33,52 @@ _TABLE = [
 ]
 
 
-def _number(value: float | None, digits: int = 4) -> float | None:
-    return round(value, digits) if value is not None and math.isfinite(value) else None
+def _number(value: float | None, steps: float = 1e5) -> float | None:
+    """Rounded to so many steps in a unit, or None for NaN."""
+    return round(value * steps) / steps if value is not None and math.isfinite(value) else None
 
 
 def _decibels(power: float) -> float | None:
-    return _number(10 * math.log10(power), 3) if power > 0 else None
+    return _number(10 * math.log10(power), 1e3) if power > 0 else None
 
 
-def _angles(*values: float) -> Record:
-    names = "azimuth", "elevation", "azimuth_std", "elevation_std"
-    return {name: _number(value, 5) for name, value in zip(names, values, strict=False)}
+def _angles(of: Any) -> Record:
+    return {
+        "azimuth": _number(of.azimuth),
+        "elevation": _number(of.elevation),
+        "azimuth_std": _number(of.azimuth_std),
+        "elevation_std": _number(of.elevation_std),
+    }
 
 
-def as_record(report: Any, aliases: Callable[[Any], list[Any]], tracked: bool) -> Record:
+def as_record(report: Report, aliases: Callable[[Sources], list[Any]], tracked: bool) -> Record:
     """A report as JSON has it. The other formats but NMEA are made from this."""
-    found = report.sources
-    record: Record = {"frame": report.frame, "time": _number(report.time, 7), "sources": []}
+    record: Record = {"frame": report.frame, "time": _number(report.time, 1e7), "sources": []}
     if report.error:
         record["error"] = report.error
     else:
-        columns = (
-            found.azimuth,
-            found.elevation,
-            found.azimuth_std,
-            found.elevation_std,
-            found.power,
-        )
-        record["sources"] = [
-            _angles(*angles) | {"power_db": _decibels(power)}
-            for *angles, power in zip(*(column.tolist() for column in columns), strict=True)
-        ]
-        if found.alias_count.any():
+        result, found = report.to_c().result, report.sources  # the struct is faster than arrays
+        sources = list(result.sources[0 : result.count])
+        record["sources"] = [_angles(s) | {"power_db": _decibels(s.power)} for s in sources]
+        if any(source.alias_count for source in sources):
             for source, others in zip(record["sources"], aliases(found), strict=True):
-                source["aliases"] = [_angles(*other) for other in others.tolist()]
-        record |= {"noise_db": _decibels(found.noise_power), "fit": _number(float(found.fit))}
+                source["aliases"] = [
+                    {"azimuth": _number(azimuth), "elevation": _number(elevation)}
+                    for azimuth, elevation in others.tolist()
+                ]
+        record |= {"noise_db": _decibels(result.noise_power), "fit": _number(result.fit)}
         record |= {name: list(v) for name in ("dead", "clipped") if (v := getattr(found, name))}
-        if found.misfit:
+        if result.misfit:
             record |= {"misfit": found.misfit, "suspects": list(found.suspects)}
     if report.snr_db is not None:
-        record["snr_db"] = _number(report.snr_db, 2)
+        record["snr_db"] = _number(report.snr_db, 1e2)
     if tracked:
         record["tracks"] = []
         for track in report.tracks:
-            angles = _angles(track.azimuth, track.elevation, track.azimuth_std, track.elevation_std)
             rates = {
                 key: _number(getattr(track, key)) for key in ("azimuth_rate", "elevation_rate")
             }
-            record["tracks"].append({"id": track.id} | angles | rates)
+            record["tracks"].append({"id": track.id} | _angles(track) | rates)
             if track.source is not None:
                 record["sources"][track.source]["track"] = track.id
     return record
@@ -87,8 +88,10 @@ def _rows(record: Record) -> Iterator[Record]:
     """One for each source. A frame with none has a row too, so that it is seen."""
     tracks = {track["id"]: track for track in record.get("tracks", ())}
     for source in record["sources"] or [{}]:
-        track = tracks.get(source.get("track"), {})
-        yield record | source | {f"track_{key}": track.get(key) for key in ("azimuth", "elevation")}
+        row = record | source
+        if track := tracks.get(source.get("track")):
+            row |= {"track_azimuth": track["azimuth"], "track_elevation": track["elevation"]}
+        yield row
 
 
 def _alias_text(alias: Record) -> str:
@@ -141,7 +144,8 @@ class Csv:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         for row in _rows(record):
-            row["aliases"] = " ".join(f"({_alias_text(alias)})" for alias in row.get("aliases", ()))
+            if "aliases" in row:
+                row["aliases"] = " ".join(f"({_alias_text(alias)})" for alias in row["aliases"])
             if row.get("file", "").startswith(tuple("=+-@\t\r")):
                 row["file"] = "./" + row["file"]  # the same path, and no spreadsheet's formula
             writer.writerow(map(row.get, self.keys))
