@@ -286,6 +286,15 @@ def test_junk_gets_an_error_that_names_the_file(tmp_path, suffix, content):
         open_recording(tmp_path / f"a.{suffix}", 4)
 
 
+def test_damage_inside_a_file_is_named(tmp_path):
+    np.save(tmp_path / "a.npy", SNAPSHOTS)
+    save_hdf5(tmp_path / "a.h5", y=SNAPSHOTS)
+    for name, old, new in ("a.npy", b"}", b"{"), ("a.h5", b"TREE", b"tree"):
+        (tmp_path / name).write_bytes((tmp_path / name).read_bytes().replace(old, new))
+        with pytest.raises(ValueError, match=f"{name}: .*(damaged|cannot be read)"):
+            open_recording(tmp_path / name, 4)
+
+
 class Touches:
     def __init__(self, path):
         self.path = path

@@ -100,12 +100,15 @@ def pipeline_from(options: Options, settings: Settings, recording: Recording) ->
                 f"--pings and --overlap need a stream, and {recording.name} has frames"
             )
         return PipelineSettings(settings, format="frames", **_given(options, "track"))
-    rate = recording.rate
     if options["wavelength"] and recording.format in REAL_FORMATS:
         carrier, speed = options["speed"] / options["wavelength"], options["speed"]
         warnings.warn(f"the carrier is taken as {carrier:g} Hz, from {speed:g} m/s", stacklevel=1)
     return PipelineSettings(
-        settings, format=recording.format, sample_rate=rate, length=recording.length, **chosen
+        settings,
+        format=recording.format,
+        sample_rate=recording.rate,
+        length=recording.length,
+        **chosen,
     )
 
 

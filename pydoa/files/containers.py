@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -64,7 +65,10 @@ def _is_numeric(dtype: np.dtype) -> bool:
 
 def _npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     major, _ = npy.read_magic(stream)
-    return (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(stream)
+    try:
+        return (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(stream)
+    except TokenError:
+        raise ValueError("the NPY header is damaged") from None
 
 
 def open_npy(path: Path) -> Variables:
@@ -157,10 +161,10 @@ def open_hdf5(path: Path) -> Variables:
 
     try:
         file = h5py.File(path, "r")
-    except OSError as error:
+        visit("", file)
+        file.visititems(visit)
+    except (OSError, RuntimeError, KeyError, TypeError) as error:
         raise ValueError(f"the HDF5 file cannot be read: {error}") from None
-    visit("", file)
-    file.visititems(visit)
     return variables
 
 

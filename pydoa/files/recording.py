@@ -32,7 +32,8 @@ class Recording:
 
     def read(self) -> NDArray:
         """All of it at once: (samples, channels), or (frames, channels, snapshots)."""
-        pieces = list(self.pieces())
+        if not (pieces := list(self.pieces())):
+            raise ValueError(f"{self.name} holds no samples that can be read")
         return np.stack(pieces) if self.format == "frames" else np.concatenate(pieces)
 
 
