@@ -89,7 +89,8 @@ class Survey:
         if self._samples < band.length:
             return (
                 f"the recording lasts {seconds:.3g} s, and one snapshot of a "
-                f"{band.bandwidth:.4g} Hz band takes {needed:.3g} s: record for longer, or widen the band"
+                f"{band.bandwidth:.4g} Hz band takes {needed:.3g} s: "
+                "record for longer, or widen the band"
             )
         if band != settings.wanted_band:
             return (

@@ -119,6 +119,15 @@ def test_a_channel_that_is_no_sensor_does_not_deafen_the_gate():
     assert report.sources.azimuth == pytest.approx([20], abs=1)
 
 
+def test_a_ping_from_outside_the_field_of_view_has_no_bearing():
+    estimator = pydoa.Settings(PINGER.array, frequency=30e3, azimuth=(-30, 30))
+    inside, outside = (
+        hear(PINGER, record(PINGER, azimuth=a), estimator=estimator) for a in (20, 50)
+    )
+    assert inside[0].sources.azimuth == pytest.approx([20], abs=1)
+    assert len(outside[0].sources) == 0
+
+
 def test_a_bad_sample_is_reported_once_and_pings_go_on():
     samples = record(PINGER, onset=0.02)
     samples[500, 1] = np.inf

@@ -41,7 +41,7 @@ void doa_tangent_direction(const doa_tangent *plane, const float place[2], float
     }
 }
 
-doa_sighting doa_sighting_of(const doa_source *source) {
+doa_sighting doa_sighting_of(const doa_source *source, float doubt) {
     doa_sighting sighting = {.measured = {isfinite(source->azimuth), isfinite(source->elevation)},
                              .power = source->power};
     const float azimuth = sighting.measured[0] ? source->azimuth * DOA_DEGREE : 0.0f;
@@ -53,7 +53,7 @@ doa_sighting doa_sighting_of(const doa_source *source) {
     sighting.direction[2] = sinf(elevation);
     for (int axis = 0; axis < 2; axis++) {
         const float error = doa_max(doa_min(errors[axis], MAX_STD), MIN_STD);
-        sighting.variance[axis] = error * error;
+        sighting.variance[axis] = doubt * error * error;
     }
     return sighting;
 }

@@ -39,7 +39,8 @@ typedef struct {
     float mean[2], spread[2]; /* over the models: the position and its variance */
 } doa_forecast;
 
-doa_sighting doa_sighting_of(const doa_source *source);
+/* doubt, 1 or more, multiplies the variances. */
+doa_sighting doa_sighting_of(const doa_source *source, float doubt);
 
 /* A direction's place in the plane, at its true distance from the point of contact, and back. */
 void doa_tangent_place(const doa_tangent *plane, const float direction[3], float place[2]);

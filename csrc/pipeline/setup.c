@@ -10,6 +10,7 @@
 #define PING_SNAPSHOTS 16
 #define PING_SHARE 0.2f      /* of the carrier: the filter then stops at half the carrier */
 #define PING_MIN_BAND 6000.f /* in Hz: the filter is then shorter than half a millisecond */
+#define PING_FALSE_ALARM 0.3f
 #define MAX_BUFFER_BYTES ((uint64_t)1 << 30)
 #define RESERVED_BYTES 640
 
@@ -55,6 +56,18 @@ static doa_status check(const doa_pipeline_config *config) {
                                                                                   : DOA_OK;
 }
 
+/* The gate has done the detecting and has left the echoes out. But a ping may come from outside a
+ * field of view, and a known count would then make up a source inside it. */
+static void expect_one_source(doa_config *estimator) {
+    estimator->max_sources = 1;
+    if (estimator->azimuth[0] == estimator->azimuth[1] &&
+        estimator->elevation[0] == estimator->elevation[1]) {
+        estimator->sources = 1;
+    } else {
+        estimator->false_alarm = PING_FALSE_ALARM;
+    }
+}
+
 static doa_status plan_band(const doa_pipeline_config *config, doa_pipeline *self, parts *part) {
     part->demodulator_bytes = 0;
     if (config->format >= DOA_FORMAT_COMPLEX) {
@@ -88,7 +101,7 @@ static doa_status lay_out(const doa_pipeline_config *config, doa_arena *arena, d
     doa_config *estimator = &part->estimator;
     *estimator = config->estimator;
     if (config->pings && estimator->sources == 0) {
-        estimator->sources = 1; /* the gate has done the detecting, and has left the echoes out */
+        expect_one_source(estimator);
     }
     status = doa_estimator_size(estimator, &part->estimator_bytes, &self->scratch_bytes);
     self->channel_count =
@@ -111,9 +124,8 @@ static doa_status lay_out(const doa_pipeline_config *config, doa_arena *arena, d
     part->tracker_bytes = 0;
     if (config->track) {
         /* Room for each source's track, and for one that is being born or is coasting. */
-        const int most = estimator->max_sources ? estimator->max_sources : 8;
-        part->tracks = 2 * (estimator->sources > most ? estimator->sources : most);
-        part->tracks = part->tracks < DOA_MAX_TRACKS ? part->tracks : DOA_MAX_TRACKS;
+        const int most = config->estimator.max_sources ? config->estimator.max_sources : 8;
+        part->tracks = 2 * doa_fewer(doa_more(estimator->sources, most), DOA_MAX_TRACKS / 2);
         doa_tracker_size(part->tracks, &part->tracker_bytes);
     }
     self->buffers = doa_arena_take(arena, (size_t)values, sizeof(doa_complex));

@@ -12,10 +12,14 @@
 #define TRIAL_PATIENCE 3 /* and frames in a row for which one that is not yet reported does */
 #define GATE (-14.0f)    /* the log of the density below which a sighting is another source */
 #define SECOND_GATE                                                                                \
-    (-17.0f)               /* after one miss: an outlier would have gone, but a sharp turn stays */
-#define MERGE_REACH 20.0f  /* degrees within which two sources may be seen as one */
+    (-17.0f)         /* after one miss: an outlier would have gone, but a sharp turn stays */
+#define CROWDED 7.0f /* standard errors within which a neighbour biases a sighting */
+#define MAX_DOUBT 30.0f
+#define MERGE_BIAS 2.0f   /* in favour of a merge over one source alone, and twice that once begun \
+                           */
+#define MERGE_REACH 20.0f /* degrees within which two sources may be seen as one */
 #define MERGE_PATIENCE 200 /* frames for which they may */
-#define RESERVED_BYTES 32
+#define RESERVED_BYTES 40
 #define NONE (-1)
 
 typedef struct {
@@ -33,7 +37,8 @@ typedef struct {
 
 struct doa_tracker {
     track *tracks;
-    float *scores; /* a row of DOA_MAX_SOURCES for each track */
+    doa_sighting *sightings; /* this frame's */
+    float *scores;           /* a row of DOA_MAX_SOURCES for each track */
     int capacity, count;
     uint32_t last_id;
 };
@@ -43,6 +48,7 @@ static doa_tracker lay_out(int capacity, doa_arena *arena) {
     doa_tracker self = {.capacity = capacity};
     doa_arena_take(arena, 1, RESERVED_BYTES);
     self.tracks = doa_arena_take(arena, (size_t)capacity, sizeof(track));
+    self.sightings = doa_arena_take(arena, DOA_MAX_SOURCES, sizeof(doa_sighting));
     self.scores = doa_arena_take(arena, (size_t)capacity * DOA_MAX_SOURCES, sizeof(float));
     return self;
 }
@@ -85,15 +91,35 @@ static float power_penalty(float expected, float seen) {
     return doa_min(2.0f * change * change, 3.0f);
 }
 
+/* Two sources at the limit of resolution are told apart only in the frames where noise pushes them
+ * apart. Tracks that believed those would slow down before crossing, and bounce. */
+static void take_sightings(doa_tracker *self, const doa_result *result) {
+    for (int s = 0; s < result->count; s++) {
+        const doa_source *a = &result->sources[s];
+        float doubt = 1.0f;
+        for (int other = 0; other < result->count; other++) {
+            const doa_source *b = &result->sources[other];
+            const float turn = fabsf(a->azimuth - b->azimuth);
+            const float east = doa_min(turn, 360 - turn) / a->azimuth_std;
+            const float north = (a->elevation - b->elevation) / a->elevation_std;
+            const float crowding =
+                CROWDED * CROWDED / (doa_max(east * east, 0) + doa_max(north * north, 0));
+            doubt =
+                other == s ? doubt : doa_max(doubt, 1 + doa_min(crowding * crowding, MAX_DOUBT));
+        }
+        self->sightings[s] = doa_sighting_of(a, doubt);
+    }
+}
+
 static void score_all(doa_tracker *self, const doa_result *result) {
     for (int s = 0; s < result->count; s++) {
-        const doa_sighting sighting = doa_sighting_of(&result->sources[s]);
+        const doa_sighting *sighting = &self->sightings[s];
         for (int i = 0; i < self->count; i++) {
             const track *t = &self->tracks[i];
-            const float fit = doa_motion_score(&t->motion, &t->forecast, &sighting);
+            const float fit = doa_motion_score(&t->motion, &t->forecast, sighting);
             const float gate = t->misses == 1 ? SECOND_GATE : GATE;
             *score(self, i, s) =
-                fit > gate ? fit - power_penalty(t->power, sighting.power) : -INFINITY;
+                fit > gate ? fit - power_penalty(t->power, sighting->power) : -INFINITY;
         }
     }
 }
@@ -172,21 +198,22 @@ static uint32_t find_merges(doa_tracker *self, const doa_result *result, uint32_
         if (!lost->id || lost->source != NONE || lost->misses >= MERGE_PATIENCE) {
             continue;
         }
+        const float bias = lost->absent < lost->since ? 2 * MERGE_BIAS : MERGE_BIAS;
         for (int s = 0; s < result->count; s++) {
-            const doa_sighting sighting = doa_sighting_of(&result->sources[s]);
+            const doa_sighting *sighting = &self->sightings[s];
             for (int j = 0; j < self->count; j++) {
                 track *other = &self->tracks[j];
                 const int is_free = other->source == NONE && !(taken >> s & 1);
                 if (j == i || !other->id || (other->source != s && !is_free) ||
-                    merged_score(lost, other, &sighting) <
-                        (is_free ? GATE : *score(self, j, s) - 2.0f)) {
+                    merged_score(lost, other, sighting) <
+                        (is_free ? GATE : *score(self, j, s) - bias)) {
                     continue;
                 }
                 merged |= (uint32_t)1 << s;
                 other->source = NONE;
                 /* If the power is not that of both, one of them may have fallen silent. */
                 const float weaker = doa_min(lost->power, other->power);
-                if (sighting.power > lost->power + other->power - 0.4f * weaker) {
+                if (sighting->power > lost->power + other->power - 0.4f * weaker) {
                     lost->absent = other->absent = 0.0f;
                 } else {
                     (*score(self, j, s) >= *score(self, i, s) ? other : lost)->absent = 0.0f;
@@ -269,6 +296,7 @@ doa_status doa_tracker_update(doa_tracker *self, const doa_result *result, float
         return status;
     }
     age(self, elapsed);
+    take_sightings(self, result);
     score_all(self, result);
     uint32_t taken = pair_up(self, (int)result->count, 0, 1);
     exchange(self);
@@ -280,8 +308,7 @@ doa_status doa_tracker_update(doa_tracker *self, const doa_result *result, float
         if (t->source == NONE) {
             t->misses += t->misses < MERGE_PATIENCE;
         } else {
-            const doa_sighting sighting = doa_sighting_of(&result->sources[t->source]);
-            take(self, t, &sighting);
+            take(self, t, &self->sightings[t->source]);
         }
         if (t->id) {
             describe(t, &tracks->tracks[tracks->count++]);
@@ -289,12 +316,12 @@ doa_status doa_tracker_update(doa_tracker *self, const doa_result *result, float
     }
     for (int s = 0; s < result->count && self->count < self->capacity; s++) {
         if (!(taken >> s & 1)) {
-            const doa_sighting sighting = doa_sighting_of(&result->sources[s]);
+            const doa_sighting *sighting = &self->sightings[s];
             track *t = &self->tracks[self->count++];
-            *t = (track){.power = sighting.power,
+            *t = (track){.power = sighting->power,
                          .sightings = 1,
-                         .measured = {sighting.measured[0], sighting.measured[1]}};
-            doa_motion_start(&t->motion, &sighting);
+                         .measured = {sighting->measured[0], sighting->measured[1]}};
+            doa_motion_start(&t->motion, sighting);
         }
     }
     return DOA_OK;
