@@ -142,10 +142,10 @@ class Sources(_Found):
 
     @property
     def warnings(self) -> list[str]:
-        """What the user should know about the array, in sentences that are alike from frame to frame."""
+        """What the user should know about the array, worded alike from frame to frame."""
         suspects = _sensors(self.suspects) if self.suspects else ""
         misfits = {
-            "reversed": f"{suspects} has reversed polarity, which was allowed for: check its wiring",
+            "reversed": f"{suspects} has reversed polarity (allowed for): check its wiring",
             "swapped": f"{suspects} have each other's channel and were left out: map the channels",
             "speed": "the array does not fit the data: check the sound speed and the frequency",
             "unknown": f"{suspects} does not fit the others and was left out: check it"

@@ -183,7 +183,7 @@ class Settings:
         if not noise.any():
             raise ValueError("the noise recording is all zeros")
         if self.noise_snapshots is None:
-            noise = noise @ noise.conj().T / count
+            noise = noise @ noise.conj().T / noise.shape[1]
         self._set("noise", noise)
         self._set("noise_snapshots", float(count))
 

@@ -1,4 +1,4 @@
-"""Measures the estimator's counts and errors: python -m tools.accuracy [--frames N] [--seed N] [NAME]
+"""Measures the estimator's counts and errors: python -m tools.accuracy
 
 Error is the great-circle RMSE over the frames with the right count, over the stochastic
 Cramér-Rao bound of a perfect array in white noise.

@@ -15,6 +15,9 @@
  * (about 10 degrees), and the highest of their ghosts has up to this many times the mean. */
 #define PLAUSIBLE_MISFIT 0.03f
 #define HIGHEST_GHOST 14
+#define SMOOTH_GHOST 2 /* its power, over the misfit that remains */
+
+#define POOR_FIT 0.85f
 
 /* A whitener made from N snapshots adds its own scatter, and leaves M / N more noise on a peak. */
 static float threshold(const doa_work *work, float snapshots, float dimensions, int others) {
@@ -47,8 +50,13 @@ float doa_model_threshold(doa_work *work) {
     return coloured < DOA_UNREACHABLE ? doa_max(coloured, white) : white;
 }
 
-int doa_misfit_shows(const doa_work *work) {
+/* Whether enough snapshots are left over to tell misfit from noise. */
+static int misfit_shows(const doa_work *work) {
     return work->snapshots >= (float)work->model.count + 2;
+}
+
+static float suspected_misfit(const doa_work *work) {
+    return misfit_shows(work) ? work->misfit : work->level;
 }
 
 static float signal_power(const doa_work *work) {
@@ -58,8 +66,13 @@ static float signal_power(const doa_work *work) {
 float doa_fit_figure(const doa_work *work) {
     const float signal =
         signal_power(work) - work->level * (float)work->model.count / (float)work->active;
-    const float unexplained = doa_misfit_shows(work) ? work->misfit : work->level;
+    const float unexplained = suspected_misfit(work);
     return work->model.count > 0 && signal > 0 ? signal / (signal + unexplained) : 1;
+}
+
+/* A misfit far below the noise is as likely the many faint sources of a real sky or sea. */
+int doa_fits_poorly(const doa_work *work) {
+    return work->misfit > 0.05f * work->level && doa_fit_figure(work) < POOR_FIT;
 }
 
 /* Regresses the residual on the waveforms. By chance they take K of its L snapshots. */
@@ -90,7 +103,7 @@ static void find_misfit(doa_work *work) {
     for (int m = 0; m < sensors; m++) {
         energy += work->coherent[m];
     }
-    if (doa_misfit_shows(work)) {
+    if (misfit_shows(work)) {
         const float chance = (float)count / work->snapshots;
         const float white = doa_max(work->left - energy, 0) / (1 - chance) / work->dimensions;
         const float scatter = white * sqrtf((float)count / work->dimensions) / work->snapshots;
@@ -207,8 +220,7 @@ static void allow_for_bandwidth(doa_work *work) {
 /* The noise that the arithmetic adds: that of R, or the far smaller one of the steering vectors.
  * A search that compares values finds a peak only to the root of their precision. */
 float doa_least_level(const doa_work *work) {
-    const doa_method method = work->estimator->method;
-    if (method == DOA_METHOD_DICHOTOMY || method == DOA_METHOD_ZOOM_FFT) {
+    if (doa_follows_paper(work->estimator)) {
         return work->rounding * (float)work->active;
     }
     return work->given ? work->rounding : 1e-3f * work->rounding * (float)work->active;
@@ -253,10 +265,27 @@ static float independent_energy(const doa_work *work, int k) {
     return energy / length - work->rounding * (float)work->active;
 }
 
+float doa_unshared_energy(const doa_work *work, const doa_wave *wave) {
+    const int sensors = work->sensors, count = work->model.count;
+    doa_complex *a = work->temporary, *parts = a + sensors, *shared = parts + count;
+    float energy = 0;
+    doa_mirror(sensors, work->residual);
+    const float length = doa_free_length(work, wave);
+    doa_criterion_values(work->vector, sensors, work->residual, count, work->basis, 1, a, parts,
+                         &energy);
+    work->vector->inner(count, 1, sensors, work->cross, a, parts, count, 0);
+    const doa_product product = doa_times(count, 1, count, work->decorrelator, parts, shared);
+    work->vector->multiply(&product);
+    for (int k = 0; k < count; k++) {
+        energy -= c_norm(shared[k]) / length;
+    }
+    return energy;
+}
+
 /* What channel errors add to the bar. Their leak is one snapshot of noise, however many there are.
  */
 static float leak_allowance(doa_work *work, float white, float most) {
-    const float misfit = doa_misfit_shows(work) ? work->misfit : work->level;
+    const float misfit = suspected_misfit(work);
     const int count = work->model.count;
     const float frozen = threshold(work, 1, (float)(work->active - count), count - 1);
     return frozen < DOA_UNREACHABLE ? doa_clamp((frozen - white) * misfit, 0, most) : most;
@@ -268,7 +297,8 @@ int doa_weakest(doa_work *work, int strict) {
         return -1;
     }
     const float white = doa_model_threshold(work);
-    const float most = HIGHEST_GHOST * doa_max(work->misfit, PLAUSIBLE_MISFIT * signal_power(work));
+    const float plausible = PLAUSIBLE_MISFIT * signal_power(work);
+    const float most = HIGHEST_GHOST * doa_max(work->misfit, plausible);
     const float spare = work->snapshots - (float)(count - 1);
     float allowance = -1, independent = 0, lowest = 1;
     int weakest = -1;
@@ -276,16 +306,19 @@ int doa_weakest(doa_work *work, int strict) {
     for (int k = 0; k < count; k++) {
         const float energy = own_energy(work, k), bar = white * work->levels[k];
         float margin = energy / bar;
-        if (strict && margin >= 1 && energy < bar + most) {
+        /* Smooth errors, such as a bent array's, put most of their leak into a few ghosts. */
+        const float power = work->waveform[k * count + k].re;
+        const float loudness = power / doa_min(SMOOTH_GHOST * suspected_misfit(work), plausible);
+        if (strict && margin >= 1 && (energy < bar + most || loudness < 1)) {
             if (allowance < 0) {
                 allowance = leak_allowance(work, white, most);
-                independent = doa_misfit_shows(work)
+                independent = misfit_shows(work)
                                   ? threshold(work, spare, (float)(work->active - count), count - 1)
                                   : DOA_UNREACHABLE;
             }
             const float noise =
                 doa_max(work->levels[k] - work->misfit, work->rounding) * spare / work->snapshots;
-            margin = doa_max(energy / (bar + allowance),
+            margin = doa_max(doa_min(loudness, energy / (bar + allowance)),
                              independent_energy(work, k) / (independent * noise));
         }
         if (!(margin >= lowest)) {

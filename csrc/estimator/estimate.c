@@ -6,7 +6,6 @@
 
 #define MOST_PASSES 4
 #define SMALL_ARRAY 16 /* sensors, up to which a reversed one can bend the whole fit */
-#define SUSPICIOUS_FIT 0.85f
 
 static void clear(doa_result *result) {
     memset(result, 0, offsetof(doa_result, sources));
@@ -67,8 +66,7 @@ static doa_status learn_afresh(doa_work *work, int gathered) {
 /* On a small array a reversed sensor leaves no outlier: the fit bends to it. So each is tried. */
 static doa_status try_reversals(doa_work *work) {
     const int spare = work->active - 1 - work->estimator->geometry.angles;
-    if (spare < 2 || work->active > SMALL_ARRAY || !doa_misfit_shows(work) ||
-        doa_fit_figure(work) > SUSPICIOUS_FIT) {
+    if (spare < 2 || work->active > SMALL_ARRAY || !doa_fits_poorly(work)) {
         return DOA_OK;
     }
     const float before = 1 - doa_fit_figure(work);

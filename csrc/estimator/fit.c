@@ -83,9 +83,33 @@ void doa_fit_with_ridges(doa_work *work) {
 void doa_fit(doa_work *work) {
     const float power = work->total / (float)work->active;
     for (int k = 0; k < work->model.count; k++) {
-        work->ridges[k] = work->noise / (power * sqrtf(work->snapshots));
+        work->ridges[k] =
+            work->noise / (power * sqrtf(work->snapshots)) + work->stiffness * (float)work->active;
     }
     doa_fit_with_ridges(work);
+}
+
+float doa_free_length(const doa_work *work, const doa_wave *wave) {
+    doa_complex *a = work->temporary, *parts = a + work->sensors;
+    float length = 0;
+    doa_steer(work, wave, a);
+    work->vector->dots(1, work->sensors, a, a, &length);
+    work->vector->inner(work->model.count, 1, work->sensors, work->basis, a, parts, 1, 0);
+    for (int k = 0; k < work->model.count; k++) {
+        length -= c_norm(parts[k]);
+    }
+    return length;
+}
+
+int doa_echoes(const doa_work *work, int k) {
+    const int count = work->model.count;
+    const doa_complex *power = work->waveform;
+    int echoes = 0;
+    for (int l = 0; l < k; l++) {
+        echoes |=
+            2 * c_norm(power[l * count + k]) > power[l * count + l].re * power[k * count + k].re;
+    }
+    return echoes;
 }
 
 /* E = R - Z T^H - T Z^H, with T = H R Z + Z explained / 2. */

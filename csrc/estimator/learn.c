@@ -5,13 +5,8 @@
 #define PROMISING 0.85f
 #define MOST_HIDDEN 4
 
-static int follows_paper(const doa_work *work) {
-    const doa_method method = work->estimator->method;
-    return method == DOA_METHOD_DICHOTOMY || method == DOA_METHOD_ZOOM_FFT;
-}
-
 static void refine(doa_work *work) {
-    if (follows_paper(work)) {
+    if (doa_follows_paper(work->estimator)) {
         doa_refine_by_dichotomy(work);
     } else {
         doa_refine_jointly(work);
@@ -48,18 +43,46 @@ static int hidden(doa_work *work) {
     return others > 0 && dimensions < (float)others * doa_white_threshold(work, count) ? others : 0;
 }
 
-/* The energy from which a peak is worth trying as source number count, with that much left. */
-static float promising(doa_work *work, int count, float left) {
-    const float ratio = 1 + PROMISING * (doa_white_threshold(work, count) - 1);
-    const float dimensions = (float)(work->active - count);
-    return doa_max(left * ratio / (dimensions + ratio), ratio * doa_least_level(work));
+/* Drops the peaks that follow a fitted source's waveform and are too low to be one of a few
+ * echoes. They are channel errors, and fitting them only to delete them is slow. */
+static int skip_leaks(doa_work *work, int found, float ratio) {
+    const float lowest_echo =
+        work->misfit * (float)(work->active - work->model.count) / (MOST_HIDDEN + 1);
+    int kept = 0;
+    for (int n = 0; n < found; n++) {
+        const doa_peak peak = work->peaks[n];
+        if (peak.energy >= lowest_echo ||
+            doa_unshared_energy(work, &peak.wave) > ratio * (work->level - work->misfit)) {
+            work->peaks[kept++] = peak;
+        }
+    }
+    return kept;
+}
+
+/* The weakest peak of a group must pass with all the others taken out of the noise. */
+static int trim_group(doa_work *work, int found) {
+    float left = work->left;
+    for (int n = 0; n < found; n++) {
+        left -= work->peaks[n].energy;
+    }
+    for (; found > 1; found--) {
+        const int count = work->model.count + found;
+        const float level = doa_max(left / (float)(work->active - count), doa_least_level(work));
+        if (work->peaks[found - 1].energy / level > doa_white_threshold(work, count)) {
+            break;
+        }
+        left += work->peaks[found - 1].energy;
+    }
+    return found;
 }
 
 /* Sets the peaks to add. The paper takes one a scan, under its own posterior. */
 static int propose(doa_work *work, int regardless) {
-    const int count = work->model.count;
-    const float least = regardless ? 0 : promising(work, count + 1, work->left);
-    if (follows_paper(work)) {
+    const int count = work->model.count + 1;
+    const float ratio = 1 + PROMISING * (doa_white_threshold(work, count) - 1);
+    const float level = work->left / ((float)(work->active - count) + ratio);
+    const float least = regardless ? 0 : ratio * doa_max(level, doa_least_level(work));
+    if (doa_follows_paper(work->estimator)) {
         doa_fit_with_priors(work);
         doa_residual(work);
         const int found = doa_find_peaks(work, 1, least) && work->peaks[0].energy > least;
@@ -67,53 +90,40 @@ static int propose(doa_work *work, int regardless) {
         doa_residual(work);
         return found;
     }
-    int found = doa_find_peaks(work, room(work), least);
-    float left = work->left;
-    for (int n = 0; n < found; n++) {
-        left -= work->peaks[n].energy;
-    }
-    /* The weakest of a group must pass with all the others taken out of the noise. */
-    for (; found > 1; found--) {
-        const float energy = work->peaks[found - 1].energy;
-        const float threshold = doa_white_threshold(work, count + found);
-        const float level =
-            doa_max(left / (float)(work->active - count - found), doa_least_level(work));
-        if (threshold < DOA_UNREACHABLE && energy > threshold * level) {
-            break;
-        }
-        left += energy;
-    }
-    return found;
+    return trim_group(work, skip_leaks(work, doa_find_peaks(work, room(work), least), ratio));
 }
 
-/* Adds the peaks, but for those that a stronger one accounts for: its sidelobes and aliases.
- * Returns how many stayed. */
+/* Adds the highest peak, and those others that it cannot account for as a sidelobe, an alias or a
+ * sum of coherent sidelobes. Returns how many stayed. */
 static int add(doa_work *work, int found) {
-    const int first = work->model.count;
+    const int first = work->model.count, count = first + found;
     const float noise = work->noise;
     for (int n = 0; n < found; n++) {
         work->model.waves[work->model.count++] = work->peaks[n].wave;
     }
     doa_fit(work);
-    const int count = work->model.count;
-    for (int k = count - 1; k > first; k--) {
+    uint32_t doubtful = 0;
+    for (int k = first + 1; k < count; k++) {
         const float energy = work->explained[k * count + k].re;
         const float overlap = c_norm(work->root[k * count + k]) * (float)work->active;
-        if (energy < 0.6f * work->peaks[k - first].energy || overlap > 2) {
+        if (energy < 0.6f * work->peaks[k - first].energy || overlap > 2 || doa_echoes(work, k)) {
+            doubtful |= (uint32_t)1 << k;
+        }
+    }
+    for (int k = count - 1; k > first; k--) {
+        if (doubtful >> k & 1) {
             doa_remove_wave(&work->model, k);
         }
     }
-    if (work->model.count < count) {
+    if (doubtful) {
         work->noise = noise;
         doa_fit(work);
     }
     return work->model.count - first;
 }
 
-void doa_learn(doa_work *work) {
+void doa_grow(doa_work *work) {
     int failures = 0, allowed = 0;
-    work->noise = work->total / (float)work->active;
-    doa_settle(work);
     for (int round = 0; round < 2 * work->estimator->capacity && room(work); round++) {
         if (failures == 0) {
             doa_copy_waves(&work->model, &work->kept);

@@ -3,8 +3,9 @@
 
 #include "estimator/work.h"
 
-#define POOR_FIT 0.85f
-#define PAST_RIM 0.03f /* of direction cosine, beside four standard errors */
+#define PHASE_SHARE 0.75f /* of channel errors, taken to be in phase, which alone moves a bearing  \
+                           */
+#define PAST_RIM 0.03f    /* of direction cosine, beside four standard errors */
 
 /* The covariance of source k's local coordinates, from the inverse factor of the curvature. Noise
  * averages over the snapshots; channel errors do not, and move each source whatever its power. */
@@ -14,7 +15,8 @@ static void local_covariance(const doa_work *work, const doa_complex *inverse, i
     const int size = count * angles;
     const float signal = doa_max((work->total - work->left) / (float)work->active, work->rounding);
     const float noise = doa_max(work->levels[k] - work->misfit, 0);
-    const float leak = work->misfit * doa_min(work->waveform[k * count + k].re / signal, 1);
+    const float leak =
+        2 * PHASE_SHARE * work->misfit * doa_min(work->waveform[k * count + k].re / signal, 1);
     /* Each fitted angle has taken half a snapshot's worth of noise out of the residual. */
     const float worth = work->snapshots * (float)(work->active - count);
     const float unbias = worth / doa_max(worth - (float)size / 2, 0.5f);
@@ -120,8 +122,7 @@ int doa_write_result(doa_work *work, doa_result *result) {
     result->fit = doa_fit_figure(work);
     result->noise_power = doa_max(work->left / (float)(work->active - count) - work->misfit, 0) *
                           work->noise_scale / (work->gain * work->gain);
-    result->misfit =
-        doa_misfit_shows(work) && result->fit < POOR_FIT ? DOA_MISFIT_UNKNOWN : DOA_MISFIT_NONE;
+    result->misfit = doa_fits_poorly(work) ? DOA_MISFIT_UNKNOWN : DOA_MISFIT_NONE;
     if (count == 0) {
         return outside;
     }

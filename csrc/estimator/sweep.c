@@ -36,19 +36,6 @@ void doa_fit_with_priors(doa_work *work) {
     work->noise = noise;
 }
 
-/* a^H H a */
-static float free_length(const doa_work *work, const doa_wave *wave) {
-    doa_complex *a = work->temporary, *parts = a + work->sensors;
-    float length = 0;
-    doa_steer(work, wave, a);
-    work->vector->dots(1, work->sensors, a, a, &length);
-    work->vector->inner(work->model.count, 1, work->sensors, work->basis, a, parts, 1, 0);
-    for (int k = 0; k < work->model.count; k++) {
-        length -= c_norm(parts[k]);
-    }
-    return length;
-}
-
 /* Half a grid step, in the local coordinates. */
 static doa_point first_reach(const doa_estimator *estimator) {
     const doa_geometry *geometry = &estimator->geometry;
@@ -75,7 +62,8 @@ static float renew_first(doa_work *work) {
     doa_dichotomy(evaluate, &near, first_reach(work->estimator), HALVINGS, &best, &energy);
     if (energy > work->noise) {
         doa_move(work->estimator, &near.start, best);
-        near.start.prior = work->noise * free_length(work, &near.start) / (energy - work->noise);
+        near.start.prior =
+            work->noise * doa_free_length(work, &near.start) / (energy - work->noise);
         work->model.waves[work->model.count++] = near.start;
     }
     return energy - before;

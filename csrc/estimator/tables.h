@@ -70,6 +70,10 @@ struct doa_estimator {
     float (*aliases)[3]; /* wave vectors, in cycles a metre, that no sensor can tell from zero */
 };
 
+static inline int doa_follows_paper(const doa_estimator *estimator) {
+    return estimator->method == DOA_METHOD_DICHOTOMY || estimator->method == DOA_METHOD_ZOOM_FFT;
+}
+
 static inline float doa_dot(const float a[3], const float b[3]) {
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 }

@@ -4,7 +4,7 @@
 
 #include "estimator/work.h"
 
-#define WORK_BYTES 512
+#define WORK_BYTES 576
 DOA_FITS(doa_work, WORK_BYTES);
 
 static size_t larger(size_t a, size_t b) {
@@ -35,6 +35,7 @@ static void lay_out(const doa_estimator *estimator, doa_arena *arena, doa_work *
     work->waveform = doa_arena_take(arena, k * k, pair);
     work->decorrelator = doa_arena_take(arena, k * k, pair);
     work->model.waves = doa_arena_take(arena, k, sizeof(doa_wave));
+    work->best.waves = doa_arena_take(arena, k, sizeof(doa_wave));
     work->kept.waves = doa_arena_take(arena, k, sizeof(doa_wave));
     work->before_step.waves = doa_arena_take(arena, k, sizeof(doa_wave));
     work->peaks = doa_arena_take(arena, k, sizeof(doa_peak));

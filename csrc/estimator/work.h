@@ -60,9 +60,10 @@ typedef struct {
     float rounding; /* the least noise power that R can show */
 
     /* The model, and its fit. */
-    doa_waves model, kept, before_step;
+    doa_waves model, best, kept, before_step;
     doa_peak *peaks;
     float *ridges;
+    float stiffness; /* an extra ridge, as a share of a steering vector's energy */
     doa_complex *steering, *root, *basis;
     doa_complex *explained; /* Z^H R Z */
     doa_complex *cross;     /* H R Z: what the residual shares with the sources' waveforms */
@@ -133,6 +134,10 @@ void doa_find_posterior(doa_work *work);
 void doa_fit_with_ridges(doa_work *work);
 /* The same under a prior just strong enough to keep pairs of sources from cancelling. */
 void doa_fit(doa_work *work);
+/* a^H H a. Leaves the wave's steering vector a at the start of the temporary. */
+float doa_free_length(const doa_work *work, const doa_wave *wave);
+/* Whether source k's waveform is much like an earlier source's. */
+int doa_echoes(const doa_work *work, int k);
 /* Sets the residual of the last fit, and left. */
 void doa_residual(doa_work *work);
 
@@ -167,17 +172,21 @@ float doa_least_level(const doa_work *work);
 void doa_assess(doa_work *work);
 /* The threshold for the assessed model. */
 float doa_model_threshold(doa_work *work);
+/* The part of the criterion at a direction that follows no fitted source's waveform. */
+float doa_unshared_energy(const doa_work *work, const doa_wave *wave);
 /* The source that fails its test by most, or -1. A strict test also allows for channel errors. */
 int doa_weakest(doa_work *work, int strict);
-/* Whether enough snapshots are left over to tell misfit from noise. */
-int doa_misfit_shows(const doa_work *work);
 /* The share of the signal that the model explains. */
 float doa_fit_figure(const doa_work *work);
+int doa_fits_poorly(const doa_work *work);
 
 /* learn.c */
 /* Refines the model's directions, then sets its residual and assesses it. */
 void doa_settle(doa_work *work);
-/* The learning loop. It starts from the directions in the model, and leaves it settled. */
+/* The learning loop, from one settled model to another. */
+void doa_grow(doa_work *work);
+
+/* retry.c: the whole search. It starts from the directions in the model, and leaves it settled. */
 void doa_learn(doa_work *work);
 
 /* health.c */

@@ -1,0 +1,110 @@
+/* Runs the learning loop, more than once where the sources are coherent.
+ *
+ * The sidelobes of coherent sources add up to false peaks, from which a greedy search may not
+ * recover. So the loop starts again from elsewhere, until the best model has come out twice.
+ */
+#include <math.h>
+
+#include "estimator/work.h"
+
+#define CROWDED 2 /* a source's posterior variance, over what it would have alone */
+
+typedef enum { FROM_PEAK, SPREAD_OUT, WITHOUT_SOURCE } start_kind;
+
+static const struct {
+    uint8_t kind, rank;
+} starts[] = {{FROM_PEAK, 1}, {FROM_PEAK, 2},      {SPREAD_OUT, 0},     {FROM_PEAK, 3},
+              {FROM_PEAK, 4}, {WITHOUT_SOURCE, 0}, {WITHOUT_SOURCE, 1}, {SPREAD_OUT, 0}};
+
+static void settle_anew(doa_work *work) {
+    work->noise = work->total / (float)work->active;
+    doa_settle(work);
+}
+
+static int start_from_peak(doa_work *work, int rank) {
+    work->model.count = 0;
+    settle_anew(work);
+    if (rank >= work->estimator->capacity || doa_find_peaks(work, rank + 1, 0) <= rank) {
+        return 0;
+    }
+    work->model.waves[work->model.count++] = work->peaks[rank].wave;
+    settle_anew(work);
+    return 1;
+}
+
+/* A strong prior pushes apart two sources that cancel, and their neighbours along with them. */
+static void spread_out(doa_work *work) {
+    static const float stiffness[] = {0.3f, 0.06f, 0.012f};
+    for (int stage = 0; stage < 3; stage++) {
+        work->stiffness = stiffness[stage];
+        doa_fit(work);
+        doa_refine_jointly(work);
+    }
+    work->stiffness = 0;
+}
+
+static int start(doa_work *work, int kind, int rank, float level) {
+    if (kind == FROM_PEAK) {
+        return start_from_peak(work, rank);
+    }
+    doa_copy_waves(&work->best, &work->model);
+    work->noise = level;
+    if (kind == SPREAD_OUT) {
+        spread_out(work);
+    } else if (rank < work->model.count) {
+        doa_remove_wave(&work->model, work->model.count - 1 - rank);
+    }
+    doa_settle(work);
+    return 1;
+}
+
+static int is_crowded(const doa_work *work) {
+    int crowded = 0;
+    for (int k = 0; k < work->model.count; k++) {
+        crowded |= work->variances[k] * (float)work->active > CROWDED;
+    }
+    return crowded;
+}
+
+static void retry(doa_work *work) {
+    float left = work->left, level = work->level, price = doa_model_threshold(work);
+    int repeats = 0;
+    doa_copy_waves(&work->model, &work->best);
+    for (size_t n = 0; n < sizeof starts / sizeof *starts; n++) {
+        if (!start(work, starts[n].kind, starts[n].rank, level)) {
+            continue;
+        }
+        doa_grow(work);
+        /* Each source more must earn the energy that the threshold asks of it. */
+        const int more = work->model.count - work->best.count;
+        const float noise = doa_min(level, work->level);
+        const float gain = left - work->left - (float)more * price * noise;
+        if (more == 0 &&
+            fabsf(gain) < 0.1f * noise / work->snapshots + 1e-3f * doa_max(left, noise)) {
+            if (++repeats > (work->misfit > 0) && !is_crowded(work)) {
+                return;
+            }
+        } else if (gain > 0 && work->model.count > 0) {
+            repeats = 0;
+            left = work->left;
+            level = work->level;
+            price = doa_model_threshold(work);
+            doa_copy_waves(&work->model, &work->best);
+        }
+    }
+    doa_copy_waves(&work->best, &work->model);
+    work->noise = level;
+    doa_settle(work);
+}
+
+void doa_learn(doa_work *work) {
+    int coherent = 0;
+    settle_anew(work);
+    doa_grow(work);
+    for (int k = 1; k < work->model.count; k++) {
+        coherent |= doa_echoes(work, k);
+    }
+    if (coherent && !doa_follows_paper(work->estimator) && work->estimator->false_alarm < 1) {
+        retry(work);
+    }
+}
