@@ -37,8 +37,8 @@ def mask(members: Iterable[int]) -> NDArray[np.uint32]:
 
 
 def _members(words: NDArray[np.uint32]) -> tuple[int, ...]:
-    bits = np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
-    return tuple(np.flatnonzero(bits).tolist())
+    bits = int.from_bytes(words.tobytes(), "little")
+    return tuple(n for n in range(bits.bit_length()) if bits >> n & 1)
 
 
 def _sensors(members: tuple[int, ...]) -> str:

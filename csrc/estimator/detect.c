@@ -18,6 +18,7 @@
 #define SMOOTH_GHOST 2 /* its power, over the misfit that remains */
 
 #define POOR_FIT 0.85f
+#define CROWDED 2 /* a source's posterior variance, over what it would have alone */
 
 /* A whitener made from N snapshots adds its own scatter, and leaves M / N more noise on a peak. */
 static float threshold(const doa_work *work, float snapshots, float dimensions, int others) {
@@ -323,6 +324,17 @@ int doa_weakest(doa_work *work, int strict) {
         }
         if (!(margin >= lowest)) {
             lowest = margin;
+            weakest = k;
+        }
+    }
+    return weakest;
+}
+
+int doa_weakest_crowded(const doa_work *work) {
+    int weakest = -1;
+    for (int k = 0; k < work->model.count; k++) {
+        if (work->variances[k] * (float)work->active > CROWDED &&
+            (weakest < 0 || own_energy(work, k) < own_energy(work, weakest))) {
             weakest = k;
         }
     }

@@ -5,7 +5,6 @@
 #include "estimator/work.h"
 
 #define MOST_PASSES 4
-#define SMALL_ARRAY 16 /* sensors, up to which a reversed one can bend the whole fit */
 
 static void clear(doa_result *result) {
     memset(result, 0, offsetof(doa_result, sources));
@@ -63,27 +62,25 @@ static doa_status learn_afresh(doa_work *work, int gathered) {
     return status;
 }
 
-/* On a small array a reversed sensor leaves no outlier: the fit bends to it. So each is tried. */
+/* On a small array a reversed sensor leaves no outlier: the fit bends to it, or a few coherent
+ * sources absorb it. So each is tried, and one must stand out. */
 static doa_status try_reversals(doa_work *work) {
-    const int spare = work->active - 1 - work->estimator->geometry.angles;
-    if (spare < 2 || work->active > SMALL_ARRAY || !doa_fits_poorly(work)) {
+    if (!doa_may_be_reversed(work)) {
         return DOA_OK;
     }
-    const float before = 1 - doa_fit_figure(work);
-    const int count = work->model.count;
+    const float before = doa_distortion(work);
     float best = 1, second = 1;
     int culprit = -1;
     for (int m = 0; m < work->sensors; m++) {
         work->reversed = m;
-        if (work->states[m] == DOA_SENSOR_WORKING && learn_afresh(work, 0) == DOA_OK &&
-            work->model.count > 0 && work->model.count <= doa_more(count, spare / 2)) {
-            const float misfit = 1 - doa_fit_figure(work);
-            second = doa_min(doa_max(misfit, best), second);
-            culprit = misfit < best ? m : culprit;
-            best = doa_min(misfit, best);
+        if (work->states[m] == DOA_SENSOR_WORKING && learn_afresh(work, 0) == DOA_OK) {
+            const float distortion = doa_distortion(work);
+            second = doa_min(doa_max(distortion, best), second);
+            culprit = distortion < best ? m : culprit;
+            best = doa_min(distortion, best);
         }
     }
-    work->reversed = best < before / 4 && 2 * best + 0.01f < second ? culprit : -1;
+    work->reversed = best < before / 3 && 2 * best + 0.01f < second ? culprit : -1;
     return learn_afresh(work, 0);
 }
 

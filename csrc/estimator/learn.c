@@ -3,7 +3,7 @@
 
 /* A peak is tried when it reaches this far from the noise to the threshold: refining raises it. */
 #define PROMISING 0.85f
-#define MOST_HIDDEN 4
+#define MOST_HIDDEN 4 /* sources beyond those found; two more while few are found */
 
 static void refine(doa_work *work) {
     if (doa_follows_paper(work->estimator)) {
@@ -27,6 +27,27 @@ static void prune(doa_work *work, int strict) {
     }
 }
 
+/* Two sources that share a beam can each seem needed until the other may move into its place.
+ * So the weaker is taken out, and stays out unless the refitted model is significantly worse. */
+static int merge(doa_work *work) {
+    const int k = work->estimator->false_alarm < 1 ? doa_weakest_crowded(work) : -1;
+    if (k < 0) {
+        return 0;
+    }
+    const float limit = work->left + doa_model_threshold(work) * work->levels[k];
+    const float noise = work->noise;
+    doa_copy_waves(&work->model, &work->kept);
+    doa_remove_wave(&work->model, k);
+    doa_settle(work);
+    if (work->left <= limit) {
+        return 1;
+    }
+    doa_copy_waves(&work->kept, &work->model);
+    work->noise = noise;
+    doa_settle(work);
+    return 0;
+}
+
 /* How many more sources the frame can hold. */
 static int room(doa_work *work) {
     const int count = work->model.count;
@@ -38,7 +59,8 @@ static int room(doa_work *work) {
  * other: each has only d / (J - 1) times the level of the rest. Returns how many failed tests to
  * look past. */
 static int hidden(doa_work *work) {
-    const int others = doa_fewer(room(work), MOST_HIDDEN) - 1, count = work->model.count + 1;
+    const int count = work->model.count + 1;
+    const int others = doa_fewer(room(work), doa_more(MOST_HIDDEN, MOST_HIDDEN + 3 - count)) - 1;
     const float dimensions = (float)(work->active - count);
     return others > 0 && dimensions < (float)others * doa_white_threshold(work, count) ? others : 0;
 }
@@ -124,13 +146,14 @@ static int add(doa_work *work, int found) {
 
 void doa_grow(doa_work *work) {
     int failures = 0, allowed = 0;
+    float left = work->left;
     for (int round = 0; round < 2 * work->estimator->capacity && room(work); round++) {
         if (failures == 0) {
             doa_copy_waves(&work->model, &work->kept);
             allowed = hidden(work);
         }
         const int before = work->model.count, found = propose(work, failures < allowed);
-        const float left = work->left;
+        left = failures ? doa_min(work->left, left) : work->left;
         if (!found) {
             break;
         }
@@ -154,5 +177,7 @@ void doa_grow(doa_work *work) {
         doa_copy_waves(&work->kept, &work->model);
         doa_settle(work);
     }
-    prune(work, 1);
+    do {
+        prune(work, 1);
+    } while (merge(work));
 }

@@ -3,9 +3,10 @@
 
 #include "estimator/work.h"
 
-#define PHASE_SHARE 0.75f /* of channel errors, taken to be in phase, which alone moves a bearing  \
-                           */
-#define PAST_RIM 0.03f    /* of direction cosine, beside four standard errors */
+#define PHASE_SHARE                                                                                \
+    0.75f              /* of channel errors, taken to be in phase, which alone moves a bearing     \
+                        */
+#define PAST_RIM 0.03f /* of direction cosine, beside four standard errors */
 
 /* The covariance of source k's local coordinates, from the inverse factor of the curvature. Noise
  * averages over the snapshots; channel errors do not, and move each source whatever its power. */

@@ -7,8 +7,6 @@
 
 #include "estimator/work.h"
 
-#define CROWDED 2 /* a source's posterior variance, over what it would have alone */
-
 typedef enum { FROM_PEAK, SPREAD_OUT, WITHOUT_SOURCE } start_kind;
 
 static const struct {
@@ -58,14 +56,6 @@ static int start(doa_work *work, int kind, int rank, float level) {
     return 1;
 }
 
-static int is_crowded(const doa_work *work) {
-    int crowded = 0;
-    for (int k = 0; k < work->model.count; k++) {
-        crowded |= work->variances[k] * (float)work->active > CROWDED;
-    }
-    return crowded;
-}
-
 static void retry(doa_work *work) {
     float left = work->left, level = work->level, price = doa_model_threshold(work);
     int repeats = 0;
@@ -81,7 +71,7 @@ static void retry(doa_work *work) {
         const float gain = left - work->left - (float)more * price * noise;
         if (more == 0 &&
             fabsf(gain) < 0.1f * noise / work->snapshots + 1e-3f * doa_max(left, noise)) {
-            if (++repeats > (work->misfit > 0) && !is_crowded(work)) {
+            if (++repeats > (work->misfit > 0) && doa_weakest_crowded(work) < 0) {
                 return;
             }
         } else if (gain > 0 && work->model.count > 0) {

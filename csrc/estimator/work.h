@@ -176,6 +176,8 @@ float doa_model_threshold(doa_work *work);
 float doa_unshared_energy(const doa_work *work, const doa_wave *wave);
 /* The source that fails its test by most, or -1. A strict test also allows for channel errors. */
 int doa_weakest(doa_work *work, int strict);
+/* The weakest of the sources that share a beam with others, or -1. */
+int doa_weakest_crowded(const doa_work *work);
 /* The share of the signal that the model explains. */
 float doa_fit_figure(const doa_work *work);
 int doa_fits_poorly(const doa_work *work);
@@ -194,7 +196,11 @@ void doa_learn(doa_work *work);
 void doa_screen_sensors(doa_work *work);
 /* Leaves out or weighs down sensors that the settled model shows up. Returns whether it did. */
 int doa_reweigh_sensors(doa_work *work);
-/* Says what is wrong with the sensors that were left out. This ends the use of the fit. */
+/* The share of the signal that is misfit, or that only coherent sources explain. */
+float doa_distortion(const doa_work *work);
+int doa_may_be_reversed(const doa_work *work);
+
+/* diagnose.c: this ends the use of the fit. */
 void doa_diagnose_sensors(doa_work *work, doa_result *result);
 
 /* waveform.c: measures each source's frequency, and moves it to the direction that goes with it. */
