@@ -136,6 +136,31 @@ def test_a_bad_sample_is_reported_once_and_pings_go_on():
     assert good.sources.azimuth == pytest.approx([20], abs=1)
 
 
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+def test_the_scale_does_not_matter(scale):
+    (plain,), (scaled,) = (hear(PINGER, record(PINGER) * factor) for factor in (1, scale))
+    assert (scaled.sample, scaled.snapshots) == (plain.sample, plain.snapshots)
+    assert scaled.snr_db == pytest.approx(plain.snr_db, abs=0.01)
+
+
+@pytest.mark.parametrize("snapshots", [1, 2, 16, 300])
+def test_wild_levels_give_reports_in_order_and_within_the_stream(snapshots):
+    rng = np.random.default_rng(snapshots)
+    levels = np.repeat(10 ** rng.normal(0, 6, 400), rng.geometric(0.01, 400))
+    stream = levels[:, None] * (1 + 0.1j * rng.standard_normal((len(levels), 4)))
+    settings = PipelineSettings(PINGER.settings().estimator, "complex64", 1e3, None, snapshots)
+    pipeline = Pipeline(replace(settings, pings=True, track=True))
+    starts, done = [], 0
+    for piece in np.array_split(stream, 60):
+        done += len(piece)
+        for report in pipeline.run([piece]):
+            assert 1 <= report.snapshots <= snapshots
+            assert report.sample < done
+            starts.append(report.sample)
+    assert len(starts) > 10
+    assert starts == sorted(starts)
+
+
 def test_pings_in_complex_snapshots():
     settings = PINGER.settings()
     stream = PipelineSettings(settings.estimator, "complex64", settings.band.rate, pings=True)

@@ -95,6 +95,12 @@ def test_bearing_time_draws_estimates_and_breaks_a_track_at_the_seam(reports):
     assert plots.bearing_time([Report.of(0, None)]).axes[0].get_title("left") == "No sources"
 
 
+def test_several_recordings_are_drawn_one_after_another(reports):
+    history = plots.History(reports[:2] * 3)
+    assert history.rows()[:, 0].tolist() == [0, 1, 2, 3, 4, 5]
+    assert "in order" in history.axis
+
+
 def test_a_long_history_is_thinned_evenly(reports, monkeypatch):
     monkeypatch.setattr(history, "MAX_POINTS", 30)
     rows = plots.History(reports).rows()

@@ -128,6 +128,19 @@ def test_extreme_standard_errors_give_finite_tracks(error):
     assert np.isfinite(track).all()
 
 
+def test_a_crowd_of_random_sightings_gives_sound_tracks():
+    rng, tracker, seen = np.random.default_rng(5), Tracker(32), 0
+    for _ in range(1500):
+        bearings = rng.normal((175, 80), 10 ** rng.uniform(-2, 1), (rng.integers(33), 2))
+        report = sighted(*bearings.clip(None, (999, 90)), error=10 ** rng.uniform(-3, 2))
+        tracker.update(report, 10 ** rng.normal(0, 0.7))
+        sources = [track.source for track in report.tracks if track.source is not None]
+        assert len(set(sources)) == len(sources)
+        assert all(np.isfinite(track[2:]).all() for track in report.tracks)
+        seen += len(sources)
+    assert seen > 1000
+
+
 def test_bad_arguments():
     with pytest.raises(ValueError, match="1 to 32"):
         Tracker(33)

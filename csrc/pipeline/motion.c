@@ -43,7 +43,7 @@ void doa_tangent_direction(const doa_tangent *plane, const float place[2], float
 
 doa_sighting doa_sighting_of(const doa_source *source, float doubt) {
     doa_sighting sighting = {.measured = {isfinite(source->azimuth), isfinite(source->elevation)},
-                             .power = source->power};
+                             .power = doa_max(source->power, 1e-37f)};
     const float azimuth = sighting.measured[0] ? source->azimuth * DOA_DEGREE : 0.0f;
     const float elevation = sighting.measured[1] ? source->elevation * DOA_DEGREE : 0.0f;
     const float level = cosf(elevation);
@@ -78,13 +78,14 @@ void doa_motion_start(doa_motion *motion, const doa_sighting *sighting) {
 static void predict(const doa_motion *motion, float t, doa_kalman filters[DOA_MODELS][2]) {
     const float calmest = CALMEST * motion->noise, ratio = sqrtf(WILDEST / calmest);
     float q = calmest * calmest;
-    for (int m = 0; m < DOA_MODELS; m++, q *= ratio) {
+    for (int m = 0; m < DOA_MODELS; m++) {
         for (int axis = 0; axis < 2; axis++) {
             const doa_kalman f = motion->filters[m][axis];
             filters[m][axis] = (doa_kalman){f.position + t * f.velocity, f.velocity,
                                             f.pp + t * (2 * f.pv + t * (f.vv + t * q / 3)),
                                             f.pv + t * (f.vv + t * q / 2), f.vv + t * q};
         }
+        q *= ratio;
     }
 }
 

@@ -162,7 +162,7 @@ doa_status doa_pipeline_init(const doa_pipeline_config *config, void *memory, si
     }
     doa_arena arena = doa_arena_over(memory);
     doa_pipeline *self = doa_arena_take(&arena, 1, RESERVED_BYTES);
-    parts part;
+    parts part = {0};
     lay_out(config, &arena, self, &part);
 
     status = doa_estimator_init(&part.estimator, part.estimator_memory, part.estimator_bytes,

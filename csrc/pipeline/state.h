@@ -20,6 +20,7 @@ typedef struct {
     int32_t first, count; /* of the slot's snapshots */
     int32_t overload;
     float independent, snr;
+    int32_t unused; /* makes the size the same however a target aligns 64 bits */
     doa_mask clipped;
 } slot;
 

@@ -15,7 +15,8 @@
     (-17.0f)         /* after one miss: an outlier would have gone, but a sharp turn stays */
 #define CROWDED 7.0f /* standard errors within which a neighbour biases a sighting */
 #define MAX_DOUBT 30.0f
-#define MERGE_BIAS 2.0f   /* in favour of a merge over one source alone, and twice that once begun \
+#define MERGE_BIAS                                                                                 \
+    2.0f                  /* in favour of a merge over one source alone, and twice that once begun \
                            */
 #define MERGE_REACH 20.0f /* degrees within which two sources may be seen as one */
 #define MERGE_PATIENCE 200 /* frames for which they may */

@@ -61,7 +61,7 @@ def array_pattern(settings: Settings, look: tuple[float, float] | None = None) -
     """The sensors' layout, and the beam pattern toward an azimuth and elevation, or the front."""
     sky = Sky(settings)
     figure = new_figure(11, 4.4)
-    grid = figure.add_gridspec(1, 2, width_ratios=(2, 3))
+    grid = figure.add_gridspec(1, 2, width_ratios=(2, 3), wspace=0.12)
     solid = np.sum(np.ptp(sky.positions, axis=0) > 1e-3 * np.ptp(sky.positions)) == 3
     layout: Any = figure.add_subplot(grid[0], projection="3d" if solid else None)
     shown = sorted(np.argsort(-np.ptp(sky.positions, axis=0), kind="stable")[: 3 if solid else 2])
@@ -125,7 +125,7 @@ def _mark_on_map(
     if not len(found):
         return
     azimuth, errors = sky.unwrap(found.azimuth), np.array([found.azimuth_std, found.elevation_std])
-    axes.plot(azimuth, found.elevation, "+", color=MARK, ms=9, label="estimate")
+    axes.plot(azimuth, found.elevation, "+", color=MARK, ms=9, clip_on=False, label="estimate")
     # True ellipses are often smaller than a pixel, so all grow by one round factor.
     radii = 2.448 * np.minimum(errors, 180)
     wanted = np.ptp(axes.get_xlim()) / 22 / max(radii.max(), 1e-9)

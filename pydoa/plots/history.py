@@ -24,9 +24,10 @@ class History:
     """Reports for a plot, in bounded memory: a long recording is thinned evenly."""
 
     def __init__(self, reports: Iterable[Report] = ()) -> None:
-        self.timed = False
+        self.axis = "frame"
         self.span: tuple[float, float] | None = None
-        # Rows of time, azimuth, elevation, power and track, which is 0 for an estimate.
+        self._latest, self._count, self._restarted = -np.inf, 0, False
+        # Rows of time, azimuth, elevation, power, track (0 for an estimate) and place in order.
         self._frames: list[NDArray[np.float64]] = []
         self._points = self._offered = 0
         self._stride = 1
@@ -34,9 +35,15 @@ class History:
             self.add(report)
 
     def add(self, report: Report) -> None:
-        self.timed = report.time is not None
         start, duration = report.frame if report.time is None else report.time, report.duration or 0
-        self.span = (self.span[0] if self.span else start), start + duration
+        self._restarted |= start <= self._latest
+        self._latest, order = start, self._count
+        self._count += 1
+        if self._restarted:  # several recordings, whose times would lie on top of each other
+            self.axis, self.span = "frame or ping, in order", (0, order)
+        else:
+            self.axis = "frame" if report.time is None else "time (s)"
+            self.span = (self.span[0] if self.span else start), start + duration
         c, tracks = report.to_c(), report.tracks
         if not (c.result.count or tracks):
             return
@@ -44,8 +51,8 @@ class History:
         if (self._offered - 1) % self._stride:
             return
         time, sources = start + duration / 2, c.result.sources[0 : c.result.count]
-        rows = [(time, s.azimuth, s.elevation, s.power, 0) for s in sources]
-        rows += [(time, t.azimuth, t.elevation, t.power, t.id) for t in tracks]
+        rows = [(time, s.azimuth, s.elevation, s.power, 0, order) for s in sources]
+        rows += [(time, t.azimuth, t.elevation, t.power, t.id, order) for t in tracks]
         self._frames.append(np.array(rows))
         self._points += len(rows)
         if self._points > MAX_POINTS:
@@ -53,7 +60,9 @@ class History:
             self._points = sum(map(len, self._frames))
 
     def rows(self) -> NDArray[np.float64]:
-        return np.concatenate([np.empty((0, 5)), *self._frames])
+        """Place on the axis, azimuth, elevation, power and track."""
+        rows = np.concatenate([np.empty((0, 6)), *self._frames])
+        return rows[:, [5 if self._restarted else 0, 1, 2, 3, 4]]
 
 
 def bearing_time(history: History | Iterable[Report]) -> Figure:
@@ -88,7 +97,7 @@ def bearing_time(history: History | Iterable[Report]) -> Figure:
         low, high = axes.get_ylim()
         if high - low < 4:
             axes.set_ylim((low + high) / 2 - 2, (low + high) / 2 + 2)
-    panels[-1].set_xlabel("time (s)" if history.timed else "frame")
+    panels[-1].set_xlabel(history.axis)
     if history.span and history.span[1] > history.span[0]:
         margin = 0.02 * (history.span[1] - history.span[0])
         panels[-1].set_xlim(history.span[0] - margin, history.span[1] + margin)
