@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 _HOMES = {
     "Array": "array",
     "Batch": "results",
+    "Device": "link",
     "DoaError": "errors",
     "Estimator": "estimator",
+    "LinkError": "link",
     "Pipeline": "pipeline",
     "PipelineSettings": "pipeline",
     "Report": "report",

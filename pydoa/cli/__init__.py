@@ -12,6 +12,8 @@ import click
 COMMANDS = {
     "demo": "Estimate a simulated scene, and show the truth and the time taken.",
     "estimate": "Find the sources in each frame of a recording.",
+    "stream": "The same, computed by a device on a serial port.",
+    "export": "Write the settings as a C header for firmware.",
     "simulate": "Write a simulated recording.",
     "array": "Check a geometry, and plot its beam pattern.",
     "calibrate": "Measure each sensor's gain and phase.",
