@@ -1,0 +1,188 @@
+"""Which fitted sources are real. docs/methods.md gives the reasons for each allowance."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import betainc, betaln, gammaln
+
+from pydoa.reference.fit import Fit, Frame
+from pydoa.reference.kernels import Matrix, adjoint, inner
+
+PLAUSIBLE_MISFIT, HIGHEST_GHOST, SMOOTH_GHOST = 0.03, 14, 2
+
+
+@lru_cache(maxsize=4096)
+def _peak_ratio(a: float, b: float, edge: float, area: float, false_alarm: float) -> float:
+    """The x that a beta-prime field passes with that chance, by its Euler characteristic."""
+
+    def excess(log_x: float) -> float:
+        x, n = np.exp(log_x), a + b
+        density = np.exp(a * log_x - (n - 1) * np.log1p(x) - betaln(a, b))
+        along = edge * np.exp(gammaln(n - 0.5) - gammaln(n)) / np.sqrt(np.pi * x)
+        across = area * max((2 * b - 1) * x - (2 * a - 1), 0) / (2 * np.pi * (n - 1) * x)
+        return betainc(b, a, 1 / (1 + x)) + density * (along + across) - false_alarm
+
+    low, high = np.log(a / b), np.log(a / b) + 30
+    return float(
+        np.exp(low if excess(low) < 0 else high if excess(high) > 0 else brentq(excess, low, high))
+    )
+
+
+def threshold(frame: Frame, snapshots: float, dimensions: float, others: int) -> float:
+    """How many times the noise power a source must explain, after others were fitted."""
+    settings, half_angles = frame.settings, frame.manifold.angles / 2
+    recorded = np.inf if settings.noise is None else settings.noise_snapshots or np.inf
+    a = max(snapshots / (1 + snapshots / recorded), 1)
+    b = a * dimensions - half_angles * others
+    if b - half_angles < 0.49:
+        return np.inf
+    ratio = 1.0
+    if settings.false_alarm < 1:
+        ratio = dimensions * _peak_ratio(a, b, *frame.manifold.search_size(), settings.false_alarm)
+    return ratio / (1 - frame.active / recorded)
+
+
+def white_threshold(frame: Frame, count: int) -> float:
+    return threshold(frame, frame.snapshots, frame.active - count, count - 1)
+
+
+def least_level(frame: Frame) -> float:
+    if frame.follows_paper:
+        return frame.rounding * frame.active
+    return frame.rounding * (1 if frame.data is None else 1e-3 * frame.active)
+
+
+class Model:
+    """A fit, with the levels of noise and misfit that its sources must stand out from."""
+
+    def __init__(self, fit: Fit) -> None:
+        frame = fit.frame
+        self.fit, self.frame, self.count, self.left = fit, frame, fit.count, fit.left
+        self.guarded = frame.settings.false_alarm < 1
+        self.level = max(fit.left / fit.freedom, least_level(frame))
+        self.levels = np.full(fit.count, self.level)
+        self.dimensions: float = fit.freedom
+        self.signal = max(frame.total - fit.left, 0) / frame.active
+        self.spread = 0.0
+        # A neighbour would move to fill a source's place, and win up to half of its energy back.
+        apart = np.minimum(1 / (fit.variances * frame.active), 1) if self.guarded else 1
+        self.energies = fit.powers / fit.variances * (1 + apart) / 2
+        self._find_misfit()
+        if self.guarded and fit.count:
+            if frame.settings.noise is None:
+                self._allow_for_diffuse()
+            self._allow_for_bandwidth()
+
+    def _find_misfit(self) -> None:
+        """Regresses the residual on the waveforms. By chance they take K of its L snapshots."""
+        fit, snapshots = self.fit, self.frame.snapshots
+        loaded = fit.explained + self.frame.rounding * self.frame.active * np.eye(fit.count)
+        self.decorrelator = np.linalg.inv(np.linalg.cholesky(loaded))
+        self.shared = fit.cross @ adjoint(self.decorrelator)
+        self.coherent = np.sum(abs(self.shared) ** 2, axis=1)
+        self.misfit_shows = snapshots >= fit.count + 2
+        self.misfit = 0.0
+        if self.misfit_shows:
+            white = (
+                max(fit.left - self.coherent.sum(), 0) / (1 - fit.count / snapshots) / fit.freedom
+            )
+            scatter = white * np.sqrt(fit.count / fit.freedom) / snapshots
+            self.misfit = max(fit.left / fit.freedom - white - 2 * scatter, 0)
+        self.suspected = self.misfit if self.misfit_shows else self.level
+
+    def _allow_for_diffuse(self) -> None:
+        """Fits the residual with white noise and a multiple of isotropic noise."""
+        fit, frame, positions = self.fit, self.frame, self.frame.manifold.positions
+        diffuse = np.sinc(2 * np.linalg.norm(positions[:, None] - positions, axis=-1))
+        bound = abs(diffuse).sum(axis=0).max()
+        bar = fit.left * bound * white_threshold(frame, fit.count)
+        if (
+            np.all(frame.weights == 1)
+            and self.energies.min() * (frame.active - bound * fit.count) > bar
+        ):
+            return
+        diffuse *= np.outer(frame.weights, frame.weights)
+        outside = fit.projector @ diffuse
+        mean = np.trace(outside).real / fit.freedom
+        variation = np.trace(outside @ outside).real - fit.freedom * mean**2
+        excess = np.sum(diffuse * fit.residual).real - fit.left * mean
+        if variation < 1e-5 * np.sum(diffuse**2) or excess < 2 * self.level * np.sqrt(
+            variation / frame.snapshots
+        ):
+            return
+        power = min(excess / variation, self.level / mean)
+        self.dimensions /= 1 + power**2 * variation / (self.level**2 * fit.freedom)
+        filters = fit.basis @ fit.root
+        heard = np.diag(inner(filters, diffuse @ filters)).real / fit.variances
+        self.levels += power * np.maximum(heard - mean, 0)
+
+    def _allow_for_bandwidth(self) -> None:
+        fit, frame = self.fit, self.frame
+        powers = fit.powers * (frame.bandwidth / float(frame.settings.frequency or 0) / 2) ** 2
+        radial = frame.slopes(fit.waves, fit.waves["u"])
+        self.spread = np.sum(abs(radial) ** 2 @ powers)
+        self.levels += abs(inner(fit.basis @ fit.root, radial)) ** 2 @ powers / fit.variances
+
+    @property
+    def threshold(self) -> float:
+        white = white_threshold(self.frame, self.count)
+        if self.dimensions >= self.fit.freedom:
+            return white
+        coloured = threshold(self.frame, self.frame.snapshots, self.dimensions, 0)
+        return max(coloured, white) if coloured < np.inf else white
+
+    @property
+    def fit_figure(self) -> float:
+        signal = self.signal - self.level * self.count / self.frame.active
+        return signal / (signal + self.suspected) if self.count and signal > 0 else 1
+
+    @property
+    def fits_poorly(self) -> bool:
+        return self.misfit > 0.05 * self.level and self.fit_figure < 0.85
+
+    def unshared_energies(self, waves: Matrix) -> Matrix:
+        """The part of the criterion at each wave that follows no fitted source's waveform."""
+        shared = np.sum(abs(inner(self.shared, self.frame.steering(waves))) ** 2, axis=0)
+        return self.fit.criterion(waves) - shared / self.fit.free_length(waves)
+
+    def _strict_margins(self, bars: Matrix) -> Matrix:
+        """A source must be too strong for a leak of channel errors, or have its own waveform."""
+        fit, frame, others = self.fit, self.frame, self.count - 1
+        plausible = PLAUSIBLE_MISFIT * self.signal
+        most = HIGHEST_GHOST * max(self.misfit, plausible)
+        frozen = threshold(frame, 1, fit.freedom, others)
+        allowance = (
+            np.clip((frozen - self.threshold) * self.suspected, 0, most)
+            if frozen < np.inf
+            else most
+        )
+        loudness = fit.powers / max(min(SMOOTH_GHOST * self.suspected, plausible), 1e-300)
+        strength = np.minimum(loudness, self.energies / (bars + allowance))
+        if not self.misfit_shows:
+            return strength
+        spare = frame.snapshots - others
+        half = self.decorrelator @ inner(fit.basis, fit.steering)
+        own = np.sum(abs(half) ** 2, axis=0) / np.sum(
+            abs(inner(self.decorrelator, half)) ** 2, axis=0
+        )
+        noise = np.maximum(self.levels - self.misfit, frame.rounding) * spare / frame.snapshots
+        bar = threshold(frame, spare, fit.freedom, others) * noise
+        return np.maximum(strength, (own - frame.rounding * frame.active) / bar)
+
+    def weakest(self, strict: bool) -> int | None:
+        """The source that fails its test by most."""
+        if not self.count:
+            return None
+        bars = self.threshold * self.levels
+        margins = self.energies / bars
+        if strict and self.count > 1 and self.guarded:
+            margins = np.where(margins >= 1, self._strict_margins(bars), margins)
+        return int(np.argmin(margins)) if margins.min() < 1 else None
+
+    def weakest_crowded(self) -> int | None:
+        """The weakest of the sources that share a beam with others."""
+        crowded = self.fit.variances * self.frame.active > 2
+        return int(np.argmin(np.where(crowded, self.energies, np.inf))) if crowded.any() else None
