@@ -160,6 +160,14 @@ def test_bad_blocks_name_the_cause():
         demodulator.push(np.zeros((100, 4), "int32"))
 
 
+def test_blocks_may_be_misaligned_strided_or_big_endian():
+    samples = noise(3000, 4, "int32")
+    shifted = np.frombuffer(b"-" + samples.tobytes(), "int32", offset=1).reshape(-1, 4)
+    blocks = samples, shifted, np.asfortranarray(samples), samples.astype(">i4")
+    plain, *others = (Demodulator(4, 30e3, 6000, 205, "int32").push(block) for block in blocks)
+    assert all(np.array_equal(other, plain) for other in others)
+
+
 def test_memory_may_be_misaligned_but_not_short():
     config = ffi.new("doa_demodulator_config *", [3, lib.DOA_FORMAT_INT16, 30e3, 6000, 200])
     size, handle = ffi.new("size_t *"), ffi.new("doa_demodulator **")

@@ -237,7 +237,7 @@ def main() -> None:
     recordings = os.environ.get("PYDOA_RECORDINGS")
     for measure in *simulated, *((pinger_runs, infrasound) if recordings else ()):
         if measure.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            source = np.random.default_rng(2718) if measure in simulated else Path(recordings)
+            source = np.random.default_rng(3141) if measure in simulated else Path(recordings)
             figures = ", ".join(f"{name} {value:.4g}" for name, value in measure(source).items())
             print(f"{measure.__name__}: {figures}", flush=True)
 

@@ -5,7 +5,6 @@ MINUTES is the length of the WAV file that goes through the command line. An hou
 
 from __future__ import annotations
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -29,6 +28,14 @@ CASES = {  # columns, rows, carrier, sample rate, other settings
     "4 channels, 192 kHz, pings": (2, 2, 30e3, 192e3, {"pings": True}),
     "4 channels, 2 MHz, pings": (2, 2, 40e3, 2e6, {"pings": True}),
 }
+
+# A child's peak memory starts at its parent's, so a small process starts the command.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 def best_of_three(work: Callable[[], object]) -> float:
@@ -67,14 +74,10 @@ def time_the_command(minutes: int) -> None:
                 file.write(piece)
         command = [sys.executable, "-m", "pydoa", "estimate", str(path), "--format=json"]
         command += ["--array=ura:6x4:0.125", "--frequency=6000"]
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        _, child.returncode, usage = os.wait4(child.pid, 0)
-    if child.returncode:
-        raise SystemExit("pydoa estimate failed")
-    speed = 60 * minutes / (usage.ru_utime + usage.ru_stime)
-    print(
-        f"pydoa estimate, {minutes} min: {speed:.0f} x real time, {usage.ru_maxrss / 1024:.0f} MB"
-    )
+        meter = [sys.executable, "-S", "-c", METER, *command]
+        spent, peak = map(float, subprocess.check_output(meter).split())
+    speed = 60 * minutes / spent
+    print(f"pydoa estimate, {minutes} min: {speed:.0f} x real time, {peak / 1024:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@
 #define FLOOR_MEMORY 1024
 #define FLOOR_CAP 3.0f /* the floor takes no snapshot as louder than this many times itself */
 #define MAX_SNR 1e10f  /* keeps a floor of digital silence able to rise */
-#define FALL 30.0f     /* the level has fallen once it is this far below the ping */
+#define FALL 100.0f    /* below the ping, to re-arm; an echo that cancels it seldom goes so deep */
 #define LEVEL_MEMORY 128
 #define ECHO_START 0.58f   /* of the ping's power */
 #define ECHO_HOLD 256      /* snapshots before that starts to decay */
