@@ -48,7 +48,7 @@ def as_block(samples: ArrayLike, channel_count: int, format: str) -> NDArray[Any
         raise ValueError(
             f"the samples are {block.dtype} but the format is {format}: make them agree"
         )
-    return np.require(block, format, "CA")
+    return np.require(block, format, ["C", "A"])
 
 
 def check_band(status: int, sample_rate: float, carrier: float, bandwidth: float | None) -> None:

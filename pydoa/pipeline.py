@@ -205,7 +205,7 @@ class Pipeline:
     def estimate(self, snapshots: ArrayLike) -> Report:
         """Reports on one whole frame, shaped (channels, snapshots)."""
         self._require_frames()
-        data = np.require(as_frame(snapshots, self._channel_count).T, np.complex64, "CA")
+        data = np.require(as_frame(snapshots, self._channel_count).T, np.complex64, ["C", "A"])
         frame = ffi.new("doa_frame *", [ffi.from_buffer("doa_complex[]", data), len(data)])
         report = ffi.new("doa_report *")
         check(lib.doa_pipeline_frame(self._c, frame, report))
