@@ -23,6 +23,8 @@ _MOST_THREADS = 1024
 
 def _for_c(frames: NDArray[Any]) -> tuple[NDArray[Any], int]:
     """Frames as contiguous memory and its pydoa_layout, copied only where they must be."""
+    if not frames.flags.aligned:
+        frames = frames.copy()
     single = frames.dtype.char == "F" and frames.dtype.isnative
     if single and (interleaved := frames.swapaxes(-1, -2)).flags.c_contiguous:
         return interleaved, lib.PYDOA_INTERLEAVED

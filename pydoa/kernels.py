@@ -18,7 +18,7 @@ Matrix = NDArray[Any]
 def _given(matrix: Matrix, rows: int, columns: int) -> Any:
     if np.shape(matrix) != (rows, columns):
         raise ValueError(f"a matrix must be shaped {(rows, columns)}, not {np.shape(matrix)}")
-    return ffi.from_buffer("doa_complex[]", np.ascontiguousarray(matrix.T, np.complex64))
+    return ffi.from_buffer("doa_complex[]", np.require(matrix.T, np.complex64, "CA"))
 
 
 def _empty(rows: int, columns: int) -> tuple[Matrix, Any]:
@@ -94,8 +94,8 @@ def grid_criterion(
     check(
         lib.doa_grid_criterion(
             *(BACKENDS.index(backend), sensors, _given(residual, sensors, sensors)),
-            *(sources, _given(basis, sensors, sources), points, _given(steering, sensors, points)),
-            *(_empty(sensors, points)[1], ffi.from_buffer("float[]", values)),
+            *(sources, _given(basis, sensors, sources), points, _given(steering.T, points, sensors)),
+            *(_empty(lib.DOA_CRITERION_SCRATCH, points)[1], ffi.from_buffer("float[]", values)),
         )
     )
     return values

@@ -176,6 +176,6 @@ doa_status doa_estimate_covariance(const doa_estimator *estimator, const doa_com
     work->given = covariance;
     /* Past this many, the noise's scatter is below the rounding of single precision. */
     work->snapshots = doa_min(snapshots, DOA_MAX_SNAPSHOTS);
-    status = doa_check_covariance(estimator, covariance, work->residual);
+    status = doa_check_covariance(estimator, covariance, work->square);
     return status != DOA_OK ? status : estimate(work, result);
 }

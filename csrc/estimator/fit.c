@@ -150,12 +150,13 @@ static void residual_from_snapshots(doa_work *work) {
 void doa_residual(doa_work *work) {
     const int sensors = work->sensors;
     const float scatter = work->noise / sqrtf(work->snapshots);
-    if (work->model.count == 0) {
-        memcpy(work->residual, work->covariance, sizeof(doa_complex) * (size_t)(sensors * sensors));
-    } else if (!work->given && scatter < ROUNDINGS_OF_SCATTER * work->rounding) {
-        residual_from_snapshots(work);
-    } else {
-        residual_from_covariance(work);
+    work->residual = work->model.count > 0 ? work->square : work->covariance;
+    if (work->model.count > 0) {
+        if (!work->given && scatter < ROUNDINGS_OF_SCATTER * work->rounding) {
+            residual_from_snapshots(work);
+        } else {
+            residual_from_covariance(work);
+        }
     }
     float left = 0;
     for (int m = 0; m < sensors; m++) {

@@ -202,9 +202,9 @@ doa_status doa_condition(doa_work *work) {
     work->rounding = ROUNDING * work->total / (float)work->active;
     if (work->whitener) {
         doa_product product =
-            doa_times(sensors, sensors, sensors, work->whitener, work->covariance, work->residual);
+            doa_times(sensors, sensors, sensors, work->whitener, work->covariance, work->square);
         work->vector->multiply(&product);
-        product = doa_times_adjoint(sensors, sensors, sensors, work->residual, work->whitener,
+        product = doa_times_adjoint(sensors, sensors, sensors, work->square, work->whitener,
                                     work->covariance);
         product.lower = 1;
         work->vector->multiply(&product);

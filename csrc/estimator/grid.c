@@ -53,23 +53,6 @@ doa_status doa_grid_choose(const doa_config *config, doa_estimator *estimator) {
     return DOA_OK;
 }
 
-void doa_grid_direction(const doa_estimator *estimator, doa_point point, float u[3]) {
-    const doa_geometry *geometry = &estimator->geometry;
-    if (estimator->grid.kind == DOA_GRID_ANGLES) {
-        u[0] = cosf(point.y) * sinf(point.x);
-        u[1] = sinf(point.y);
-        u[2] = cosf(point.y) * cosf(point.x);
-        return;
-    }
-    u[0] = point.x;
-    u[1] = point.y;
-    for (int i = 0; i < 2 && estimator->grid.kind == DOA_GRID_LATTICE; i++) {
-        u[i] = (point.x * geometry->duals[0][i] + point.y * geometry->duals[1][i]) /
-               estimator->wavenumber;
-    }
-    u[2] = sqrtf(doa_max(1 - u[0] * u[0] - u[1] * u[1], 0));
-}
-
 /* The size of the search, in the metric in which noise decorrelates at unit rate. */
 void doa_grid_measure(doa_estimator *estimator) {
     const doa_geometry *geometry = &estimator->geometry;

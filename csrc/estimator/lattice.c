@@ -194,6 +194,17 @@ static void fill_phasors(int points, float step, int first_lag, int lags, ptrdif
     }
 }
 
+static int find_period(const int32_t *keys, int count) {
+    int period = 1;
+    for (int m = 1; m + period < count; m++) {
+        if (keys[m + period] - keys[m] != keys[period] - keys[0]) {
+            period++;
+            m = 0;
+        }
+    }
+    return period;
+}
+
 void doa_lattice_tables(const doa_config *config, doa_estimator *estimator) {
     const doa_geometry *geometry = &estimator->geometry;
     const doa_grid *grid = &estimator->grid;
@@ -205,6 +216,7 @@ void doa_lattice_tables(const doa_config *config, doa_estimator *estimator) {
         }
         estimator->lag_keys[sensor] = (int32_t)place[0] * span + (int32_t)place[1];
     }
+    estimator->lag_period = find_period(estimator->lag_keys, config->sensor_count);
     fill_phasors(grid->rows, grid->step.y, -span / 2, span, 2 * (ptrdiff_t)grid->rows, 1,
                  (float *)estimator->row_phasors);
 

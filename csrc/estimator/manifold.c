@@ -11,8 +11,9 @@ doa_wave doa_wave_from(const float u[3]) {
 
 static void steer_plainly(const doa_work *work, const doa_wave *wave, doa_complex *a) {
     const float k = work->estimator->wavenumber * wave->stretch;
-    const float vector[3] = {k * wave->u[0], k * wave->u[1], k * wave->u[2]};
-    work->vector->steer(&work->estimator->places, vector, a);
+    const doa_complex vector[3] = {{k * wave->u[0], 0}, {k * wave->u[1], 0}, {k * wave->u[2], 0}};
+    const doa_places one = {1, {vector, vector + 1, vector + 2}};
+    work->vector->steer(&work->estimator->places, &one, a);
 }
 
 static void whiten_column(const doa_work *work, doa_complex *whitened) {
@@ -31,6 +32,36 @@ void doa_steer(const doa_work *work, const doa_wave *wave, doa_complex *a) {
     for (int m = 0, end = work->weighted ? work->sensors : 0; m < end; m++) {
         a[m] = c_scale(a[m], work->weights[m]);
     }
+}
+
+size_t doa_probe_values(const doa_estimator *estimator, int most) {
+    const size_t sensors = (size_t)estimator->sensor_count;
+    return (size_t)most * (3 + DOA_CRITERION_SCRATCH + (estimator->whitens ? 2 : 1) * sensors);
+}
+
+void doa_probe_evaluate(const doa_work *work, doa_probe *probe, float *values) {
+    const int sensors = work->sensors, count = probe->count;
+    doa_complex *axis = probe->memory, *scratch = axis + 3 * probe->most;
+    doa_complex *steering = scratch + DOA_CRITERION_SCRATCH * probe->most;
+    const doa_places waves = {count, {axis, axis + probe->most, axis + 2 * probe->most}};
+    work->vector->steer(&waves, &work->estimator->places, steering);
+    if (work->whitener) {
+        doa_product product = doa_times_adjoint(count, sensors, sensors, steering, work->whitener,
+                                                steering + count * sensors);
+        product.kind = DOA_PRODUCT_COMPLEX; /* the transpose */
+        work->vector->multiply(&product);
+        steering += count * sensors;
+    } else if (work->weighted) {
+        for (int m = 0; m < sensors; m++) {
+            const float weight = work->weights[m];
+            for (int i = m * count; i < (m + 1) * count; i++) {
+                steering[i] = c_scale(steering[i], weight);
+            }
+        }
+    }
+    doa_criterion_values(work->vector, sensors, work->residual, work->model.count, work->basis,
+                         count, steering, scratch, values);
+    probe->count = 0;
 }
 
 void doa_slope(const doa_work *work, const doa_wave *wave, const float change[3],

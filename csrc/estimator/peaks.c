@@ -77,12 +77,13 @@ int doa_find_peaks(doa_work *work, int wanted, float least) {
     }
     const float *map = doa_scan(work);
     const int columns = grid->columns, points = columns * grid->rows;
+    /* A peak between grid points stands up to a fifth higher above the noise than they do. */
+    const float noise = 0.2f * doa_min(work->level, least);
     float bar = least;
     int count = 0;
     for (int point = 0; point < points; point++) {
         doa_peak peak;
-        /* A peak between grid points stands up to a fifth higher than they do. */
-        if (map[point] > 0.8f * bar &&
+        if (map[point] > 0.8f * bar + noise &&
             is_peak(grid, map + point, point % columns, point / columns) &&
             locate(estimator, map + point, point % columns, point / columns, &peak) &&
             peak.energy > bar) {

@@ -8,6 +8,8 @@
 
 #include "estimator/work.h"
 
+#define BATCH 24 /* grid points at once: a whole tile of a product on every back end */
+
 static int lag_span(const doa_estimator *estimator) {
     return 2 * estimator->geometry.places[1] - 1;
 }
@@ -23,9 +25,9 @@ static size_t map_floats(const doa_estimator *estimator) {
 
 size_t doa_scan_bytes(const doa_estimator *estimator) {
     const size_t map = map_floats(estimator) * sizeof(float), pair = sizeof(doa_complex);
-    const size_t block = (size_t)estimator->sensor_count * DOA_BLOCK * pair;
+    const size_t block = (size_t)estimator->sensor_count * (DOA_BLOCK + 1) * pair;
     if (estimator->grid.kind != DOA_GRID_LATTICE || estimator->whitens) {
-        return map + 2 * block;
+        return map + doa_probe_values(estimator, BATCH) * pair;
     }
     const size_t lags = (size_t)signed_lag_count(estimator) * pair;
     const size_t half = (size_t)estimator->grid.rows * (size_t)estimator->geometry.places[0] * pair;
@@ -34,68 +36,68 @@ size_t doa_scan_bytes(const doa_estimator *estimator) {
     return estimator->zoom_scratch_bytes && zoomed > direct ? zoomed : direct;
 }
 
-/* Adds columns first to first + count of a Hermitian matrix, from below the diagonal, to the lags
- * around zero. The diagonal counts half, as folding doubles it. */
-static void add_lags(const doa_work *work, const doa_complex *columns, int first, int count,
-                     doa_complex *zero) {
-    const int32_t *keys = work->estimator->lag_keys;
-    const float *weights = work->weights;
+/* Columns first, first + period, ... of H - I = -Z Z^H, from row first down. */
+static void projector_columns(const doa_work *work, int first, int count, doa_complex *block) {
     const int sensors = work->sensors;
-    float diagonal = 0;
-    for (int n = first; n < first + count; n++, columns += sensors) {
-        doa_complex *lags = zero - keys[n];
-        diagonal += columns[n].re * weights[n] * weights[n];
-        if (work->weighted) {
-            for (int m = n + 1; m < sensors; m++) {
-                lags[keys[m]] = c_add(lags[keys[m]], c_scale(columns[m], weights[m] * weights[n]));
-            }
-        } else {
-            for (int m = n + 1; m < sensors; m++) {
-                lags[keys[m]] = c_add(lags[keys[m]], columns[m]);
-            }
+    doa_product product =
+        doa_times_adjoint(sensors - first, count, work->model.count, work->basis + first,
+                          work->basis + first, block + first);
+    product.a_across = product.b_down = product.c_across = sensors;
+    product.b_across = work->estimator->lag_period;
+    product.scale = -1;
+    work->vector->multiply(&product);
+}
+
+/* Adds column n from the diagonal down. */
+static void add_column(const doa_work *work, const doa_complex *restrict column, int n,
+                       doa_complex *restrict sums) {
+    const float *weights = work->weights + n;
+    const int length = work->sensors - n;
+    column += n;
+    if (work->weighted) {
+        for (int i = 0; i < length; i++) {
+            sums[i] = c_add(sums[i], c_scale(column[i], weights[i] * weights[0]));
+        }
+    } else {
+        for (int i = 0; i < length; i++) {
+            sums[i] = c_add(sums[i], column[i]);
         }
     }
-    zero->re += diagonal / 2;
 }
 
-static doa_complex *clear_lags(const doa_work *work, doa_complex *memory) {
-    const int count = signed_lag_count(work->estimator);
-    memset(memory, 0, sizeof *memory * (size_t)count);
-    return memory + count / 2;
-}
-
-/* Returns the lags in the layout of doa_zoom_fft. */
-static const doa_complex *fold_lags(const doa_work *work, doa_complex *zero) {
-    for (int lag = 0, end = signed_lag_count(work->estimator) / 2; lag <= end; lag++) {
+/* Sums the residual or H over each lag, and returns the sums in the layout of doa_zoom_fft.
+ * Columns one period apart have the same lags below the diagonal, so they are added up first. */
+static const doa_complex *sum_lags(const doa_work *work, int projector, doa_complex *memory,
+                                   doa_complex *sums) {
+    const doa_estimator *estimator = work->estimator;
+    const int sensors = work->sensors, period = estimator->lag_period;
+    const int reach = signed_lag_count(estimator) / 2;
+    doa_complex *zero = memory + reach, *block = sums + sensors;
+    memset(memory, 0, sizeof *memory * (size_t)(2 * reach + 1));
+    zero->re = projector ? (float)work->active / 2 : 0;
+    for (int first = 0; first < period && (!projector || work->model.count > 0); first++) {
+        memset(sums, 0, sizeof *sums * (size_t)(sensors - first));
+        for (int n = first, slot = 0; n < sensors; n += period, slot = (slot + 1) % DOA_BLOCK) {
+            if (projector && slot == 0) {
+                projector_columns(work, n, doa_fewer(DOA_BLOCK, (sensors - 1 - n) / period + 1),
+                                  block);
+            }
+            add_column(work, projector ? block + slot * sensors : work->residual + n * sensors, n,
+                       sums);
+        }
+        const int32_t *keys = estimator->lag_keys + first;
+        doa_complex *lags = zero - keys[0];
+        zero->re += sums[0].re / 2; /* folding doubles it */
+        for (int i = 1; i < sensors - first; i++) {
+            lags[keys[i]] = c_add(lags[keys[i]], sums[i]);
+        }
+    }
+    for (int lag = 0; lag <= reach; lag++) {
         const doa_complex sum = c_add(zero[lag], c_conj(zero[-lag]));
         zero[-lag] = c_conj(sum);
         zero[lag] = sum;
     }
-    return zero - lag_span(work->estimator) / 2;
-}
-
-static const doa_complex *residual_lags(const doa_work *work, doa_complex *memory) {
-    doa_complex *zero = clear_lags(work, memory);
-    add_lags(work, work->residual, 0, work->sensors, zero);
-    return fold_lags(work, zero);
-}
-
-/* Those of H = I - Z Z^H, a block of columns at a time. */
-static const doa_complex *projector_lags(const doa_work *work, doa_complex *memory,
-                                         doa_complex *block) {
-    const int sensors = work->sensors, count = work->model.count;
-    doa_complex *zero = clear_lags(work, memory);
-    for (int first = 0; first < sensors && count > 0; first += DOA_BLOCK) {
-        const int taken = doa_fewer(DOA_BLOCK, sensors - first);
-        doa_product product = doa_times_adjoint(sensors - first, taken, count, work->basis + first,
-                                                work->basis + first, block + first);
-        product.a_across = product.b_down = product.c_across = sensors;
-        product.scale = -1;
-        work->vector->multiply(&product);
-        add_lags(work, block, first, taken, zero);
-    }
-    zero->re += (float)work->active / 2;
-    return fold_lags(work, zero);
+    return zero - lag_span(estimator) / 2;
 }
 
 static void transform(const doa_work *work, const doa_complex *lags, doa_complex *half,
@@ -127,14 +129,14 @@ static void scan_lattice(const doa_work *work, float *map) {
     float *lengths = map + map_floats(estimator);
     doa_complex *lags = (doa_complex *)(lengths + map_floats(estimator));
     doa_complex *spare = lags + signed_lag_count(estimator);
-    transform(work, residual_lags(work, lags), spare, map);
+    transform(work, sum_lags(work, 0, lags, spare), spare, map);
     if (work->model.count == 0) {
         for (int point = 0; point < points; point++) {
             map[point] *= 1 / length;
         }
         return;
     }
-    transform(work, projector_lags(work, lags, spare), spare, lengths);
+    transform(work, sum_lags(work, 1, lags, spare), spare, lengths);
     for (int point = 0; point < points; point++) {
         map[point] = doa_criterion(map[point], lengths[point], length);
     }
@@ -150,28 +152,37 @@ static int row_reach(const doa_grid *grid, float y) {
     return doa_fewer((int)(x / grid->step.x + 0.5f), grid->columns / 2);
 }
 
+static void flush(const doa_work *work, doa_probe *probe, const int32_t *points, float *map) {
+    float values[BATCH];
+    const int count = probe->count;
+    doa_probe_evaluate(work, probe, values);
+    for (int n = 0; n < count; n++) {
+        map[points[n]] = values[n];
+    }
+}
+
 static void scan_points(const doa_work *work, float *map) {
     const doa_estimator *estimator = work->estimator;
     const doa_grid *grid = &estimator->grid;
-    const int sensors = work->sensors, middle = grid->rows / 2;
-    doa_complex *steering = (doa_complex *)(map + map_floats(estimator));
-    doa_mirror(sensors, work->residual);
+    doa_probe probe = {(doa_complex *)(map + map_floats(estimator)), BATCH, 0};
+    int32_t points[BATCH];
+    doa_mirror(work->sensors, work->residual);
     memset(map, 0, map_floats(estimator) * sizeof *map);
-    for (int row = 0; row < grid->rows; row++) {
+    for (int row = 0, middle = grid->rows / 2; row < grid->rows; row++) {
         doa_point point = {0, (float)(row - middle) * grid->step.y};
-        const int reach = row_reach(grid, point.y);
-        for (int first = -reach; first <= reach; first += DOA_BLOCK) {
-            const int taken = doa_fewer(DOA_BLOCK, reach + 1 - first);
-            for (int n = 0; n < taken; n++) {
-                doa_wave wave = {{0}, 1, 0};
-                point.x = (float)(first + n) * grid->step.x;
-                doa_grid_direction(estimator, point, wave.u);
-                doa_steer(work, &wave, steering + n * sensors);
+        for (int reach = row_reach(grid, point.y), column = -reach; column <= reach; column++) {
+            doa_wave wave = {{0}, 1, 0};
+            point.x = (float)column * grid->step.x;
+            doa_grid_direction(estimator, point, wave.u);
+            points[probe.count] = row * grid->columns + grid->columns / 2 + column;
+            doa_probe_add(work, &probe, &wave);
+            if (probe.count == BATCH) {
+                flush(work, &probe, points, map);
             }
-            doa_criterion_values(work->vector, sensors, work->residual, work->model.count,
-                                 work->basis, taken, steering, steering + DOA_BLOCK * sensors,
-                                 map + row * grid->columns + grid->columns / 2 + first);
         }
+    }
+    if (probe.count > 0) {
+        flush(work, &probe, points, map);
     }
 }
 
@@ -194,9 +205,10 @@ int doa_scan_by_zoom(doa_work *work, doa_peak *peak) {
                              (float)half_rows * grid->step.y * 1.001f};
     doa_point point;
     float u[3];
-    if (doa_zoom_fft(estimator->zoom, residual_lags(work, first),
-                     projector_lags(work, second, block), reach, block + work->sensors * DOA_BLOCK,
-                     estimator->zoom_scratch_bytes, &point, &peak->energy) != DOA_OK) {
+    if (doa_zoom_fft(estimator->zoom, sum_lags(work, 0, first, block),
+                     sum_lags(work, 1, second, block), reach,
+                     block + work->sensors * (DOA_BLOCK + 1), estimator->zoom_scratch_bytes, &point,
+                     &peak->energy) != DOA_OK) {
         return 0;
     }
     doa_grid_direction(estimator, point, u);

@@ -16,15 +16,13 @@ typedef struct {
 static void evaluate(void *context, int count, const doa_point *points, float *values) {
     const neighbourhood *near = context;
     const doa_work *work = near->work;
-    doa_complex *steering = work->temporary;
+    doa_probe probe = {work->temporary, DOA_BLOCK, 0};
     for (int n = 0; n < count; n++) {
         doa_wave wave = near->start;
         doa_move(work->estimator, &wave, points[n]);
-        doa_steer(work, &wave, steering + n * work->sensors);
+        doa_probe_add(work, &probe, &wave);
     }
-    doa_criterion_values(work->vector, work->sensors, work->residual, work->model.count,
-                         work->basis, count, steering, steering + DOA_BLOCK * work->sensors,
-                         values);
+    doa_probe_evaluate(work, &probe, values);
 }
 
 void doa_fit_with_priors(doa_work *work) {

@@ -2,6 +2,8 @@
 #ifndef DOA_TABLES_H
 #define DOA_TABLES_H
 
+#include <math.h>
+
 #include "doa/estimator.h"
 #include "kernels/kernels.h"
 
@@ -64,6 +66,7 @@ struct doa_estimator {
     float *diffuse;           /* isotropic noise's covariance, unless noise is recorded */
     float diffuse_bound;      /* on its largest eigenvalue */
     int32_t *lag_keys;        /* two sensors' keys differ by the index of their lag */
+    int lag_period;           /* the least shift of the sensors' order that keeps all their lags */
     doa_complex *column_phasors, *row_phasors;
     doa_zoom_plan *zoom;
     int alias_count;
@@ -96,6 +99,23 @@ static inline void doa_mask_add(doa_mask *mask, int member) {
     mask->words[member / 32] |= (uint32_t)1 << (member % 32);
 }
 
+static inline void doa_grid_direction(const doa_estimator *estimator, doa_point point, float u[3]) {
+    const doa_geometry *geometry = &estimator->geometry;
+    if (estimator->grid.kind == DOA_GRID_ANGLES) {
+        u[0] = cosf(point.y) * sinf(point.x);
+        u[1] = sinf(point.y);
+        u[2] = cosf(point.y) * cosf(point.x);
+        return;
+    }
+    u[0] = point.x;
+    u[1] = point.y;
+    for (int i = 0; i < 2 && estimator->grid.kind == DOA_GRID_LATTICE; i++) {
+        u[i] = (point.x * geometry->duals[0][i] + point.y * geometry->duals[1][i]) /
+               estimator->wavenumber;
+    }
+    u[2] = sqrtf(doa_max(1 - u[0] * u[0] - u[1] * u[1], 0));
+}
+
 /* geometry.c */
 doa_status doa_geometry_find(const doa_config *config, doa_geometry *geometry);
 void doa_own_position(const doa_config *config, const doa_geometry *geometry, int sensor,
@@ -110,7 +130,6 @@ void doa_lattice_tables(const doa_config *config, doa_estimator *estimator);
 
 /* grid.c */
 doa_status doa_grid_choose(const doa_config *config, doa_estimator *estimator);
-void doa_grid_direction(const doa_estimator *estimator, doa_point point, float u[3]);
 void doa_grid_measure(doa_estimator *estimator);
 
 /* view.c */

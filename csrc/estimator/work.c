@@ -16,7 +16,7 @@ static void lay_out(const doa_estimator *estimator, doa_arena *arena, doa_work *
     const size_t n = k * (size_t)estimator->geometry.angles, pair = sizeof(doa_complex);
     /* The long columns come first, where they keep the arena's alignment. */
     work->covariance = doa_arena_take(arena, m * m, pair);
-    work->residual = doa_arena_take(arena, m * m, pair);
+    work->square = doa_arena_take(arena, m * m, pair);
     work->whitener = estimator->whitens ? doa_arena_take(arena, m * m, pair) : NULL;
     work->steering = doa_arena_take(arena, m * k, pair);
     work->basis = doa_arena_take(arena, m * k, pair);
@@ -25,7 +25,8 @@ static void lay_out(const doa_estimator *estimator, doa_arena *arena, doa_work *
     work->factors = doa_arena_take(arena, m, pair);
 
     const size_t for_slopes = m * n + larger(m, n) * k + k * k;
-    const size_t for_blocks = (2 * m + k) * DOA_BLOCK + k;
+    const size_t for_blocks =
+        larger((2 * m + k) * DOA_BLOCK + k, doa_probe_values(estimator, DOA_BLOCK));
     const size_t bytes = larger(larger(for_slopes, for_blocks) * pair, doa_scan_bytes(estimator));
     work->temporary = doa_arena_take(arena, bytes, 1);
 

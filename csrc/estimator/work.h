@@ -86,6 +86,7 @@ typedef struct {
     doa_complex *decorrelator; /* the inverse Cholesky factor of explained */
     float thresholds[DOA_MAX_SOURCES + 1]; /* in white noise, by the source count; 0 until needed */
 
+    doa_complex *square; /* M x M values, where the residual of a model with sources lies */
     doa_complex *column; /* M values that the manifold alone uses */
     float *values;       /* M or 2 K values, and */
     void *temporary;     /* more, that hold nothing from one step to the next */
@@ -100,6 +101,23 @@ doa_work *doa_work_open(const doa_estimator *estimator, void *scratch);
 /* manifold.c: all that the learning loop knows of the array. */
 doa_wave doa_wave_from(const float u[3]);
 void doa_steer(const doa_work *work, const doa_wave *wave, doa_complex *a);
+/* The criterion (15) for a batch of waves, from the mirrored residual. The memory holds
+ * doa_probe_values. Evaluating empties the batch. */
+typedef struct {
+    doa_complex *memory;
+    int most, count;
+} doa_probe;
+size_t doa_probe_values(const doa_estimator *estimator, int most);
+void doa_probe_evaluate(const doa_work *work, doa_probe *probe, float *values);
+
+static inline void doa_probe_add(const doa_work *work, doa_probe *probe, const doa_wave *wave) {
+    const float k = work->estimator->wavenumber * wave->stretch;
+    for (int i = 0; i < 3; i++) {
+        probe->memory[i * probe->most + probe->count] = c_make(k * wave->u[i], k * wave->u[i]);
+    }
+    probe->count++;
+}
+
 /* The derivative of the wave's steering vector a along a change of direction. */
 void doa_slope(const doa_work *work, const doa_wave *wave, const float change[3],
                const doa_complex *a, doa_complex *d);

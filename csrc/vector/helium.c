@@ -30,11 +30,18 @@ static inline void vec_store(float *p, vec v, int n) {
 }
 
 static inline vec vec_pair(float re, float im) {
-    return (vec){re, im, re, im};
+    return (vec){re, im, re, im}; /* GCC 12 miscompiles a select under a constant predicate */
 }
 
 static inline vec vec_turn(vec a, int back) {
     return back ? vcaddq_rot270_f32(vec_splat(0), a) : vcaddq_rot90_f32(vec_splat(0), a);
+}
+
+#define VEC_HAS_COMPLEX_FMA
+static inline vec vec_fma_complex(vec a, const float *z, int conjugate, vec c) {
+    const vec both = vldrwq_gather_shifted_offset_f32(z, (uint32x4_t){0, 1, 0, 1});
+    const vec half = vcmlaq_f32(c, both, a);
+    return conjugate ? vcmlaq_rot270_f32(half, both, a) : vcmlaq_rot90_f32(half, both, a);
 }
 
 static inline float vec_sum(vec a) {

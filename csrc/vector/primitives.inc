@@ -18,6 +18,13 @@
 
 #define TILE_COLUMNS 4
 
+#ifndef VEC_HAS_COMPLEX_FMA
+/* c + a z for the complex number at z, or for its conjugate. */
+INLINE vec vec_fma_complex(vec a, const float *z, int conjugate, vec c) {
+    return vec_fma_scalar(vec_turn(a, conjugate), z[1], vec_fma_scalar(a, z[0], c));
+}
+#endif
+
 /* One tile of a product, in registers: height vectors, the last of n floats, by width columns. */
 INLINE void tile(const doa_product *p, doa_product_kind kind, int row, int column, int height,
                  int n, int width) {
@@ -33,17 +40,16 @@ INLINE void tile(const doa_product *p, doa_product_kind kind, int row, int colum
         }
     }
     for (int k = p->depth; k > 0; k--, a += a_step, b += b_down) {
-        vec plain[VEC_TILE], turned[VEC_TILE];
+        vec plain[VEC_TILE];
         UNROLL for (int i = 0; i < height; i++) {
             plain[i] = vec_load(a + i * VEC_FLOATS, i == height - 1 ? n : VEC_FLOATS);
-            turned[i] = vec_turn(plain[i], kind == DOA_PRODUCT_CONJUGATE);
         }
         UNROLL for (int j = 0; j < width; j++) {
             UNROLL for (int i = 0; i < height; i++) {
-                sums[i][j] = vec_fma_scalar(plain[i], b[j * b_across], sums[i][j]);
-                if (kind != DOA_PRODUCT_REAL) {
-                    sums[i][j] = vec_fma_scalar(turned[i], b[j * b_across + 1], sums[i][j]);
-                }
+                sums[i][j] = kind == DOA_PRODUCT_REAL
+                                 ? vec_fma_scalar(plain[i], b[j * b_across], sums[i][j])
+                                 : vec_fma_complex(plain[i], b + j * b_across,
+                                                   kind == DOA_PRODUCT_CONJUGATE, sums[i][j]);
             }
         }
     }
@@ -106,7 +112,7 @@ VEC_FUNCTION static void multiply(const doa_product *product) {
             statement;                                                                             \
         }                                                                                          \
         if (VEC_FLOATS > 2 && at < (floats)) {                                                     \
-            const int n = (floats) - at;                                                           \
+            const int n = (floats)-at;                                                             \
             statement;                                                                             \
         }                                                                                          \
     } while (0)
@@ -157,6 +163,21 @@ VEC_FUNCTION static void dots(int columns, int depth, const doa_complex *a, cons
     }
 }
 
+INLINE void row_dot(int columns, ptrdiff_t step, const float *a, const float *b, float *sums,
+                    int n) {
+    vec sum = vec_load(sums, n);
+    for (int j = 0; j < columns; j++, a += step, b += step) {
+        sum = vec_fma(vec_load(a, n), vec_load(b, n), sum);
+    }
+    vec_store(sums, sum, n);
+}
+
+VEC_FUNCTION static void row_dots(int rows, int columns, const doa_complex *a, const doa_complex *b,
+                                  doa_complex *sums) {
+    EACH_VECTOR(2 * rows, row_dot(columns, 2 * (ptrdiff_t)rows, (const float *)a + at,
+                                  (const float *)b + at, (float *)sums + at, n));
+}
+
 INLINE vec project(const doa_places *places, const vec onto[3], int at, int n) {
     vec sum = vec_mul(vec_load((const float *)places->axis[0] + at, n), onto[0]);
     sum = vec_fma(vec_load((const float *)places->axis[1] + at, n), onto[1], sum);
@@ -175,23 +196,26 @@ INLINE vec phasor(vec cycles) {
     return vec_mul(vec_mul(x, vec_sub(vec_splat(0.25f), square)), p);
 }
 
-VEC_FUNCTION static void steer(const doa_places *places, const float wave[3], doa_complex *a) {
-    const doa_places own = *places; /* a copy, which the stores cannot alias */
-    const vec onto[3] = {vec_splat(wave[0]), vec_splat(wave[1]), vec_splat(wave[2])};
-    EACH_VECTOR(2 * own.count, vec_store((float *)a + at, phasor(project(&own, onto, at, n)), n));
+VEC_FUNCTION static void steer(const doa_places *places, const doa_places *waves, doa_complex *a) {
+    const doa_places own = *places, all = *waves; /* copies, which the stores cannot alias */
+    for (int j = 0; j < all.count; j++, a += own.count) {
+        const vec onto[3] = {vec_splat(all.axis[0][j].re), vec_splat(all.axis[1][j].re),
+                             vec_splat(all.axis[2][j].re)};
+        EACH_VECTOR(2 * own.count,
+                    vec_store((float *)a + at, phasor(project(&own, onto, at, n)), n));
+    }
 }
 
 VEC_FUNCTION static void slope(const doa_places *places, const float change[3],
                                const doa_complex *a, doa_complex *d) {
     const doa_places own = *places;
     const vec onto[3] = {vec_splat(change[0]), vec_splat(change[1]), vec_splat(change[2])};
-    EACH_VECTOR(2 * own.count,
-                vec_store((float *)d + at,
-                          vec_mul(project(&own, onto, at, n),
-                                  vec_turn(vec_load((const float *)a + at, n), 0)),
-                          n));
+    EACH_VECTOR(2 * own.count, vec_store((float *)d + at,
+                                         vec_mul(project(&own, onto, at, n),
+                                                 vec_turn(vec_load((const float *)a + at, n), 0)),
+                                         n));
 }
 
 #include "vector/filter.inc"
 
-const doa_vector VEC_TABLE = {multiply, inner, dots, steer, slope, filter};
+const doa_vector VEC_TABLE = {multiply, inner, dots, row_dots, steer, slope, filter};

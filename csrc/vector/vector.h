@@ -32,7 +32,7 @@ typedef struct {
     int lower; /* only the diagonal and below is needed; some of the rest is overwritten */
 } doa_product;
 
-/* Sensor positions, with each coordinate stored twice so that it lines up with complex values. */
+/* Points in space, with each coordinate stored twice so that it lines up with complex values. */
 typedef struct {
     int count;
     const doa_complex *axis[3];
@@ -57,8 +57,12 @@ typedef struct {
     /* sums[j] = Re a_j^H b_j */
     void (*dots)(int columns, int depth, const doa_complex *a, const doa_complex *b, float *sums);
 
-    /* a[m] = exp(j 2 pi place_m . wave) */
-    void (*steer)(const doa_places *places, const float wave[3], doa_complex *a);
+    /* sums[i] += a_ij b_ij over the columns j, for the real and the imaginary parts apart */
+    void (*row_dots)(int rows, int columns, const doa_complex *a, const doa_complex *b,
+                     doa_complex *sums);
+
+    /* a[m, n] = exp(j 2 pi place_m . wave_n). Which of the two are sensors makes no difference. */
+    void (*steer)(const doa_places *places, const doa_places *waves, doa_complex *a);
 
     /* d[m] = j (place_m . change) a[m] */
     void (*slope)(const doa_places *places, const float change[3], const doa_complex *a,

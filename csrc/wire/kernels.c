@@ -95,7 +95,8 @@ static doa_status criterion(job *j) {
     const doa_complex *residual = complex_input(j, j->a * j->a);
     const doa_complex *basis = complex_input(j, j->a * j->b);
     const doa_complex *steering = complex_input(j, j->a * j->c);
-    doa_complex *spare = (doa_complex *)scratch(j, (size_t)(j->a * j->c) * sizeof(doa_complex));
+    doa_complex *spare =
+        (doa_complex *)scratch(j, (size_t)j->c * DOA_CRITERION_SCRATCH * sizeof(doa_complex));
     float *values = (float *)output(j, j->c, sizeof(float));
     return j->status ? j->status
                      : doa_grid_criterion(j->backend, j->a, residual, j->b, basis, j->c, steering,

@@ -5,7 +5,7 @@
 #include "arena.h"
 #include "estimator/tables.h"
 
-#define STRIP 256 /* snapshots that are transposed at once, to stay in the cache */
+#define STRIP 64 /* snapshots that are transposed at once, to stay in the cache */
 
 static void interleave(const void *frame, pydoa_layout layout, size_t channels, size_t snapshots,
                        doa_complex *restrict to) {
