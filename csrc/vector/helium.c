@@ -39,7 +39,8 @@ static inline vec vec_turn(vec a, int back) {
 
 #define VEC_HAS_COMPLEX_FMA
 static inline vec vec_fma_complex(vec a, const float *z, int conjugate, vec c) {
-    const vec both = vldrwq_gather_shifted_offset_f32(z, (uint32x4_t){0, 1, 0, 1});
+    const uint32x4_t twice = {0, 1, 0, 1};
+    const vec both = vldrwq_gather_shifted_offset_f32(z, twice);
     const vec half = vcmlaq_f32(c, both, a);
     return conjugate ? vcmlaq_rot270_f32(half, both, a) : vcmlaq_rot90_f32(half, both, a);
 }
