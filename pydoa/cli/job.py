@@ -119,19 +119,23 @@ class Job:
             self.remarks.update(survey.warnings() if survey else ())
         display.write(header)
 
+    def cut(self, recording: Recording, piece: NDArray) -> list[NDArray]:
+        """A piece of the recording as an engine takes it: --snapshots may split a whole frame."""
+        length = self.options["snapshots"]
+        if recording.format == "frames" and length and not self.averaged:
+            return np.split(piece, range(length, piece.shape[1], length), axis=1)
+        return [piece]
+
     def _read(self, recording: Recording, display: Display, survey: Any) -> Iterator[NDArray]:
         self.kept: list[NDArray] = []
-        values, length = 0, self.options["snapshots"]
+        values = 0
         for piece in recording.pieces():
             if survey:
                 survey.add(piece)
             values += piece.size
             if self.options["plot"] and values <= _MAP_VALUES and self.frames <= 1:
                 self.kept.append(piece)
-            if recording.format == "frames" and length and not self.averaged:
-                yield from np.split(piece, range(length, piece.shape[1], length), axis=1)
-            else:
-                yield piece
+            yield from self.cut(recording, piece)
             display.advance(1 if recording.format == "frames" else len(piece))
 
     def _format(self) -> tuple[str, Callable[[Report, Recording], str]]:

@@ -143,6 +143,8 @@ class Port:
             raise self._lost(error) from error
 
     def _lost(self, error: OSError) -> LinkError:
+        if not self._serial.is_open:
+            return LinkError(f"the port {self.name} has been closed")
         if not self.simulated:
             return LinkError(f"the device on {self.name} was unplugged or has gone: {error}")
         self._said.seek(0)

@@ -1,0 +1,193 @@
+"""Whole estimates against the reference's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, replace
+from itertools import islice, tee, zip_longest
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+
+from pydoa import reference
+from pydoa.array import Array
+from pydoa.errors import DoaError
+from pydoa.link import Device
+from pydoa.pipeline import FRAME_SNAPSHOTS, Pipeline, PipelineSettings
+from pydoa.report import Report
+from pydoa.results import Sources
+from pydoa.settings import METHODS, Settings
+from pydoa.simulate import Scene, benchmark
+from pydoa.validate.checks import Check
+
+ANGLE_SHARE = 0.1  # of a source's standard error
+LEAST_DEGREES = 0.01
+POWER_DB = 0.1
+NETWORK_DEGREES, NETWORK_DB = 0.5, 1.0  # a rounding in single precision can tip an int8 input
+ONE_FRAME_IN = 100  # may differ, since a decision that lies at its threshold can fall either way
+_PING_FALSE_ALARM = 0.3
+
+
+def check_scenes(device: Device | None, frames: int, seed: int = 0) -> Iterator[Check]:
+    """Each method and each kind of array and input, on generated scenes."""
+    rng = np.random.default_rng(seed)
+    methods = device.capabilities.methods if device else METHODS
+    for name, scene, snapshots, chosen in _scenes(rng):
+        settings = Settings(scene.array, frequency=scene.frequency, **chosen)
+        try:
+            pipeline = PipelineSettings(settings, "frames")
+            if settings.method not in methods:
+                raise ValueError("the device was built without this method")
+        except ValueError as error:
+            yield Check(name, "estimate", skipped=str(error))
+            continue
+        data = scene.frames(rng, frames, snapshots)
+        yield from check_recordings(device, name, [(pipeline, data)])
+
+    scene = benchmark()
+    data = scene.frames(rng, frames)
+    whole = PipelineSettings(Settings(scene.array, frequency=scene.frequency), "frames")
+    matrices = data @ data.conj().swapaxes(1, 2) / FRAME_SNAPSHOTS
+    yield from check_recordings(device, "covariances", [(whole, matrices)], FRAME_SNAPSHOTS)
+
+    scene = Scene(Array.ura(2, 2, 0.125), 25, -10, snr_db=20)
+    raw = PipelineSettings(
+        Settings(scene.array, frequency=scene.frequency), "int16", 16_000, 1000, 25
+    )
+    length = raw.band.length + (25 * frames - 1) * raw.band.decimation
+    samples = scene.samples(rng, 16_000, length / 16_000, 400)
+    yield from check_recordings(device, "raw samples", [(raw, [(4000 * samples).astype(np.int16)])])
+
+
+def _scenes(rng: np.random.Generator) -> Iterator[tuple[str, Scene, int, dict[str, Any]]]:
+    for method in METHODS[:3]:
+        yield f"6 x 4, {method}", benchmark(), 20, {"method": method}
+    yield "6 x 4, channel faults", benchmark(snr_db=20, phase_error=5, dead=(9,)), 30, {}
+    yield "6 x 4, noise alone", benchmark(azimuth=(), elevation=()), 10, {}
+    cloud = Array(rng.uniform(-0.2, 0.2, (11, 3)))
+    yield "3D", Scene(cloud, (130, -40), (35, -50)), 30, {}
+    line = Scene(Array.ula(16, 0.125), (-14.0, 3.0, 16.0), snr_db=30)
+    for method in "auto", *METHODS[3:]:
+        yield f"line, {method}", line, 1, {"method": method}
+
+
+def check_recordings(
+    device: Device | None,
+    name: str,
+    recordings: Sequence[tuple[PipelineSettings, Iterable[NDArray[Any]]]],
+    averaged: float | None = None,
+    most_frames: int | None = None,
+) -> Iterator[Check]:
+    """Each recording is blocks of samples, whole frames, or covariances of `averaged` snapshots."""
+
+    def pairs() -> Iterator[tuple[Any, Any]]:
+        for settings, data in recordings:
+            ours, theirs = tee(data)
+            computed = _computed(device, settings, ours, averaged)
+            yield from zip_longest(computed, _expected(settings, theirs, averaged))
+
+    is_network = recordings[0][0].estimator.method == "network"
+    try:
+        yield from _compare(name, islice(pairs(), most_frames), is_network)
+    except DoaError as error:
+        yield Check(name, "estimate", error=str(error))
+
+
+def _computed(
+    device: Device | None, settings: PipelineSettings, data: Iterable[Any], averaged: float | None
+) -> Iterator[Report]:
+    if device:
+        device.configure(settings)
+    engine = device or Pipeline(settings)
+    if settings.format != "frames":
+        return engine.run(data)
+    if averaged:
+        return (engine.estimate_covariance(matrix, averaged) for matrix in data)
+    return map(engine.estimate, data)
+
+
+def _expected(
+    settings: PipelineSettings, data: Iterable[Any], averaged: float | None
+) -> Iterator[Sources | ValueError]:
+    chosen = {key.name: getattr(settings.estimator, key.name) for key in fields(Settings)}
+    if settings.pings and not chosen["sources"]:  # the pipeline's rule: a ping is one source
+        has_view = chosen["azimuth"] or chosen["elevation"]
+        chosen |= {"false_alarm": _PING_FALSE_ALARM} if has_view else {"sources": 1}
+        chosen["max_sources"] = 1
+    estimator = reference.Estimator(**chosen)
+    whole: Iterable[tuple[Any, dict[str, Any]]] = ((frame, {}) for frame in data)
+    for frame, facts in whole if settings.format == "frames" else _cut(settings, data):
+        try:
+            if averaged:
+                yield estimator.estimate_covariance(frame, averaged)
+            else:
+                yield estimator.estimate(frame, **facts)
+        except ValueError as refusal:
+            yield refusal
+
+
+def _cut(settings: PipelineSettings, blocks: Iterable[Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """A stream's frames, from this process's front end, whose filter is checked as a kernel."""
+    pipeline, band = Pipeline(replace(settings, track=False)), settings.band
+    demodulator = None if settings.format == "complex64" else settings.demodulator()
+    # Only the latest frame is kept, so a piece must be too short to end two.
+    step = min((settings.snapshots or FRAME_SNAPSHOTS) - settings.overlap, 8) * band.decimation
+
+    def reports() -> Iterator[Report]:
+        for block in blocks:
+            for start in range(0, len(block), step):
+                yield from pipeline.push(block[start : start + step])
+        yield from pipeline.flush()
+
+    for report in reports():
+        facts: dict[str, Any] = {}
+        if demodulator:
+            clipped = [settings.estimator.channel_map[n] for n in report.sources.clipped]
+            independent = demodulator.independent(report.snapshots)
+            facts = {"rate": band.rate, "bandwidth": band.noise_bandwidth}
+            facts |= {"independent": independent, "clipped": clipped}
+        yield pipeline.last_snapshots(), facts
+
+
+def _deviations(found: Sources, expected: Sources, least: float) -> tuple[float, float, float]:
+    """The angle that is worst for its tolerance, that tolerance, and the worst power in dB."""
+    chords = np.linalg.norm(found.direction[:, None] - expected.direction, axis=2)
+    ours, theirs = linear_sum_assignment(np.nan_to_num(chords, nan=2))
+    angles = np.degrees(chords[ours, theirs])
+    errors = np.nan_to_num([expected.azimuth_std, expected.elevation_std])
+    errors[0] *= np.cos(np.radians(np.nan_to_num(expected.elevation)))
+    allowed = np.maximum(ANGLE_SHARE * np.hypot(*errors)[theirs], least)
+    worst = np.argmax(angles / allowed)
+    decibels = 10 * np.log10(found.power[ours] / expected.power[theirs])
+    return angles[worst], allowed[worst], np.abs(decibels).max()
+
+
+def _compare(name: str, pairs: Iterable[tuple[Any, Any]], is_network: bool) -> Iterator[Check]:
+    compared, differing, rows = 0, 0, []
+    for frame, (report, expected) in enumerate(pairs):
+        refused = isinstance(expected, ValueError)
+        if report is None or expected is None or refused != bool(report.error):
+            yield Check(name, "estimate", error=f"frame {frame} differs: {report}, not {expected}")
+            return
+        compared += not refused
+        if refused:
+            continue
+        if (len(report.sources), report.sources.dead) != (len(expected), expected.dead):
+            differing += 1
+        elif len(expected):
+            least = NETWORK_DEGREES if is_network else LEAST_DEGREES
+            rows.append(_deviations(report.sources, expected, least))
+    if not compared:
+        yield Check(name, "estimate", error="there is no good frame to compare")
+        return
+    yield Check(name, "count", differing, compared // ONE_FRAME_IN, f"of {compared:,} frames")
+    if rows:
+        angles, allowed, decibels = np.transpose(rows)
+        spared = 0 if np.isnan(rows).any() else len(rows) // ONE_FRAME_IN
+        note = f", sparing {spared:,} of {len(rows):,} frames" if spared else ""
+        worst = np.argsort(angles / allowed)[-1 - spared]  # NaN sorts last
+        yield Check(name, "direction", angles[worst], allowed[worst], f"degrees{note}")
+        tolerance = NETWORK_DB if is_network else POWER_DB
+        yield Check(name, "power", np.sort(decibels)[-1 - spared], tolerance, f"dB{note}")
