@@ -50,7 +50,8 @@ const char *doa_status_text(doa_status status) {
     case DOA_ERROR_MODEL_VERSION:
         return "the model has a format version that this release does not know: upgrade";
     case DOA_ERROR_MODEL_MISMATCH:
-        return "the model was trained for another array or wavelength: train one for this one";
+        return "the model was trained for another array, wavelength, field of view or count: train "
+               "one";
     case DOA_ERROR_MESSAGE:
         return "the message is malformed";
     case DOA_ERROR_PROTOCOL_VERSION:

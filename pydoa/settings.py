@@ -12,8 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from pydoa._native import ffi, lib
 from pydoa.array import MAX_SENSORS, Array, real_array
+from pydoa.network import choice
+from pydoa.network.runtime import aligned
 
 METHODS = "auto", "dichotomy", "zoom-fft", "network", "hybrid"  # in the order of doa_method
+NETWORK_METHODS = METHODS[3:]
 BACKENDS = "best", "portable", "avx2", "avx512", "neon", "helium"  # in the order of doa_backend
 
 
@@ -94,6 +97,7 @@ class Settings:
         self._check_counts()
         self._check_calibration()
         self._check_noise()
+        self._check_model()
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
@@ -187,6 +191,13 @@ class Settings:
         self._set("noise", noise)
         self._set("noise_snapshots", float(count))
 
+    def _check_model(self) -> None:
+        if self.method in NETWORK_METHODS:
+            self._set("model", None if self.model is None else choice.as_model(self.model))
+            choice.check_match(self)
+        elif self.model is not None:
+            raise ValueError(f"a model is for the methods network and hybrid, not {self.method}")
+
     @property
     def channel_map(self) -> NDArray[np.int16]:
         """Each sensor's channel, or -1 where it is left out."""
@@ -230,4 +241,8 @@ class Settings:
         if self.noise is not None:
             point("noise", "doa_complex", self.noise / abs(self.noise).max(), np.complex64)
             config.noise_snapshots = min(self.noise_snapshots or 0, 1e30)
+        if self.method in NETWORK_METHODS:
+            file = aligned((self.model or choice.shipped()).data)
+            point("model", "uint8_t", file, np.uint8)
+            config.model_bytes = len(file)
         return ffi.gc(config, lambda _: kept.clear())

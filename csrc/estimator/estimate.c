@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "estimator/work.h"
+#include "network/method.h"
 
 #define MOST_PASSES 4
 
@@ -57,7 +58,7 @@ static doa_status learn_afresh(doa_work *work, int gathered) {
     const doa_status status = doa_condition(work);
     if (status == DOA_OK) {
         work->model.count = 0;
-        doa_learn(work);
+        (work->estimator->proposer_bytes ? doa_learn_from_proposal : doa_learn)(work);
     }
     return status;
 }
@@ -123,6 +124,9 @@ static doa_status estimate(doa_work *work, doa_result *result) {
         return status == DOA_PENDING ? DOA_OK : status;
     }
     doa_screen_sensors(work);
+    if (work->estimator->proposer_bytes) {
+        doa_propose(work);
+    }
     status = learn_afresh(work, 1);
     for (int pass = 1; status == DOA_OK && pass < MOST_PASSES && doa_reweigh_sensors(work);
          pass++) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "estimator/work.h"
+#include "network/method.h"
 
 #define ESTIMATOR_BYTES 512
 #define DEFAULT_MAX_SOURCES 8
@@ -116,12 +117,12 @@ static doa_status describe(const doa_config *config, doa_estimator *estimator) {
     if (status != DOA_OK) {
         return status;
     }
-    if (config->method >= DOA_METHOD_NETWORK) {
-        return DOA_ERROR_MODEL_MISSING;
-    }
     estimator->alias_count = doa_aliases_find(config, &estimator->geometry, NULL);
     if (estimator->alias_count > MOST_ALIASES) {
         return DOA_ERROR_LIMIT;
+    }
+    if (config->method >= DOA_METHOD_NETWORK) {
+        return doa_proposer_describe(config, estimator);
     }
     if (config->method != DOA_METHOD_ZOOM_FFT) {
         return DOA_OK;
@@ -153,6 +154,7 @@ static void lay_out_tables(doa_estimator *estimator, doa_arena *arena) {
     }
     estimator->channels = doa_arena_take(arena, sensors, sizeof(int16_t));
     estimator->aliases = doa_arena_take(arena, (size_t)estimator->alias_count, 3 * sizeof(float));
+    estimator->proposer = doa_arena_take(arena, estimator->proposer_bytes, 1);
     estimator->zoom = doa_arena_take(arena, estimator->zoom_plan_bytes, 1);
 }
 
@@ -237,6 +239,9 @@ doa_status doa_estimator_init(const doa_config *config, void *memory, size_t byt
     doa_estimator_set_calibration(made, config->calibration);
     if (made->grid.kind == DOA_GRID_LATTICE) {
         doa_lattice_tables(config, made);
+    }
+    if (made->proposer_bytes) {
+        doa_proposer_init(config, made);
     }
     if (made->whitens) {
         status = doa_noise_store(made, config->noise);

@@ -69,6 +69,8 @@ struct doa_estimator {
     int lag_period;           /* the least shift of the sensors' order that keeps all their lags */
     doa_complex *column_phasors, *row_phasors;
     doa_zoom_plan *zoom;
+    struct doa_proposer *proposer; /* of the methods that have a model, and its sizes */
+    size_t proposer_bytes, proposal_bytes;
     int alias_count;
     float (*aliases)[3]; /* wave vectors, in cycles a metre, that no sensor can tell from zero */
 };

@@ -46,6 +46,7 @@ static void lay_out(const doa_estimator *estimator, doa_arena *arena, doa_work *
     work->weights = doa_arena_take(arena, m, sizeof(float));
     work->coherent = doa_arena_take(arena, m, sizeof(float));
     work->values = doa_arena_take(arena, larger(m, 2 * k), sizeof(float));
+    work->proposal = doa_arena_take(arena, estimator->proposal_bytes, 1);
     work->states = doa_arena_take(arena, m, 1);
 }
 

@@ -62,6 +62,7 @@ typedef struct {
     /* The model, and its fit. */
     doa_waves model, best, kept, before_step;
     doa_peak *peaks;
+    struct doa_proposal *proposal; /* of the methods that have a model */
     float *ridges;
     float stiffness; /* an extra ridge, as a share of a steering vector's energy */
     doa_complex *steering, *root, *basis;

@@ -16,13 +16,14 @@ from pydoa.frames import as_covariance, as_frame, as_frames, frame_details
 from pydoa.reference import report
 from pydoa.reference.detect import Model
 from pydoa.reference.fit import Fit, Frame, waves_at
+from pydoa.reference.hybrid import Proposer
 from pydoa.reference.kernels import Matrix, adjoint, covariance, inner
 from pydoa.reference.learn import learn
 from pydoa.reference.manifold import Manifold
 from pydoa.reference.sensors import Faults, Sensors
 from pydoa.reference.view import View
 from pydoa.results import MISFITS, RESULT, Batch, Sources, mask
-from pydoa.settings import Settings
+from pydoa.settings import NETWORK_METHODS, Settings
 
 
 def _empty_records(count: int) -> Matrix:
@@ -42,6 +43,7 @@ class Estimator:
         check(lib.DOA_OK if status == lib.DOA_ERROR_NO_FFT else status)
         self.manifold = Manifold(self.settings)
         self.view = View(self.manifold)
+        self._proposer = Proposer(self.view) if self.settings.method in NETWORK_METHODS else None
         asked = max(self.settings.max_sources, self.settings.sources or 0)
         self.max_sources = min(asked, int(self.manifold.working.sum()) - 1, lib.DOA_MAX_SOURCES)
         self._channels = int(self.settings.channel_count or 0)
@@ -95,7 +97,7 @@ class Estimator:
         return Batch(records, status, self.max_sources)
 
     def _learn(self, frame: Frame) -> Model:
-        return learn(frame)
+        return self._proposer.learn(frame) if self._proposer else learn(frame)
 
     def _estimate(self, frame: Frame, rate: float, clipped: list[int]) -> Sources:
         if not frame.raw.any():
