@@ -18,6 +18,7 @@ COMMANDS = {
     "simulate": "Write a simulated recording.",
     "array": "Check a geometry, and plot its beam pattern.",
     "calibrate": "Measure each sensor's gain and phase.",
+    "train": "Train a single-snapshot model for a line array.",
 }
 
 
