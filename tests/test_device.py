@@ -8,7 +8,9 @@ from contextlib import closing, suppress
 
 import numpy as np
 import pytest
+import serial
 from links import Damage, Meddled, Rebooting
+from serial.rfc2217 import PortManager
 
 import pydoa
 from pydoa._native import ffi
@@ -245,6 +247,19 @@ def test_replies_may_trickle_but_noise_does_not_extend_the_time_out():
         Device(Meddled(up=lambda _: b"U"), timeout=0.2)
 
 
+def test_a_device_that_comes_back_after_an_error_goes_on():
+    port, pipeline = Meddled(), here()
+    with Device(port, timeout=0.2) as device:
+        device.configure(SETTINGS)
+        port.down = lambda _: b""
+        for frame in FRAMES[:2]:  # the second time, it is the new handshake that fails
+            pipeline.estimate(frame)
+            with pytest.raises(LinkError, match="not answered"):
+                device.estimate(frame)
+        port.down = bytes
+        assert_same([device.estimate(FRAMES[2])], [pipeline.estimate(FRAMES[2])])
+
+
 @pytest.mark.parametrize(
     ("port", "message"),
     [
@@ -309,12 +324,11 @@ def test_a_socket_url():
         thread.join()
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:serial")
 def test_an_rfc2217_url():
-    import serial
-    from serial.rfc2217 import PortManager
-
     def serve():
-        with server.accept()[0] as connection, closing(Port("sim", 115200, 10)) as simulated:
+        simulated = Port("sim", 115200, 10)
+        with server.accept()[0] as connection, closing(simulated), suppress(ConnectionError):
             connection.setblocking(False)
             manager = PortManager(serial.serial_for_url("loop://"), connection.makefile("wb", 0))
             while True:
@@ -322,7 +336,8 @@ def test_an_rfc2217_url():
                     if not (data := connection.recv(4096)):
                         return
                     simulated.write(b"".join(manager.filter(data)))
-                connection.sendall(b"".join(manager.escape(simulated.read(0.002))))
+                if answer := simulated.read(0.002):
+                    connection.sendall(b"".join(manager.escape(answer)))
 
     with socket.create_server(("127.0.0.1", 0)) as server:
         (thread := threading.Thread(target=serve)).start()

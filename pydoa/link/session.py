@@ -35,6 +35,7 @@ class Session:
         self._unanswered: deque[Request] = deque()
         self.statistics = self._channel.statistics
         self._begin(())
+        self._in_step = True
 
     def _begin(self, requests: Iterable[Request]) -> None:
         self._channel.new_session()
@@ -61,16 +62,20 @@ class Session:
         return request
 
     def _wait(self, request: Request) -> Reply:
-        for restarts in range(_MOST_RESTARTS + 1):
+        for _ in range(_MOST_RESTARTS + 1):
+            # After any exception in here, Ctrl-C too, the next call starts from a known state.
+            was_in_step, self._in_step = self._in_step, False
             try:
-                if restarts:
+                if not was_in_step:
                     self._begin(self._restore())
                 while request.reply is None:
                     self._finish(self._unanswered[0])
                     self._unanswered.popleft()
-                return request.reply
             except Restarted:
                 self.statistics.restarts += 1
+            else:
+                self._in_step = True
+                return request.reply
         raise LinkError(
             f"the device on {self._channel.port.name} restarts again and again at one request: "
             "look at its watchdog, its stack and its power"
