@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 import pydoa
+from pydoa.link import Device
 from pydoa.network import Model, scenes
 from pydoa.network.recipe import PRESETS, Recipe, line_of
 from pydoa.reference import network as reference
+from tools.builds import build
 
 UNEVEN = np.array([0, 0.45, 1.0, 1.4, 2.1, 2.5, 3.1, 3.5])
 TINY = Recipe((0, 0.4, 1, 1.5), (-30, 30), 2, (16,), steps=6)
@@ -122,3 +124,26 @@ def test_the_papers_preset():
 def test_only_training_imports_torch():
     code = "import sys, pydoa.cli.train, pydoa.reference; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.slow
+def test_another_geometry_goes_from_training_to_the_simulator(cli, program, tmp_path):
+    program("cmake")
+    pytest.importorskip("torch")
+    np.savetxt("line.csv", np.outer(UNEVEN, [0, 0.25, 0]), delimiter=",")
+    line = "--array line.csv --frequency 6000"
+    cli(f"train line.doan {line} --azimuth=-10,40 --sources 2 --preset small --steps 300")
+    cli(f"export {line} --method hybrid --model line.doan -o line.h")
+    simulator = build("trained", f"DOA_EXPORT={tmp_path}/line.h") / "pydoa-sim"
+
+    array, rng = pydoa.Array(np.outer(UNEVEN, [0, 0.25, 0])), np.random.default_rng(0)
+    snapshots = np.exp(2j * np.pi * np.outer(UNEVEN, np.sin(np.radians([2, 28])))) @ [1, 0.8j]
+    snapshots += 0.01 * rng.normal(size=(8, 2)) @ [1, 1j]
+    with Device(f"sim:{simulator} -") as device:
+        for method, tolerance in ("network", 1.5), ("hybrid", 0.3):
+            estimator = pydoa.Estimator(array, frequency=6000, method=method, model="line.doan")
+            device.configure(estimator.settings)
+            found = device.estimate(snapshots).sources.azimuth
+            np.testing.assert_allclose(found, estimator.estimate(snapshots).azimuth, atol=0.01)
+            np.testing.assert_allclose(np.sort(found), [2, 28], atol=tolerance)
+        assert device.statistics.sent < 10_000  # so the model was the one built in

@@ -19,8 +19,9 @@ from numpy.typing import NDArray
 
 from pydoa.network.model import TOP, Layer
 from pydoa.reference import network as reference
+from tools import builds
+from tools.builds import ROOT
 
-ROOT = Path(__file__).parents[1]
 CMSIS = "cmsisdsp==1.10.3"
 
 
@@ -28,11 +29,12 @@ class Core(NamedTuple):
     flags: str
     emulated: str  # QEMU's board, or its processor under Linux
     megahertz: int = 0  # of a board's counter
+    toolchain: str = ""
 
 
 CORES = {
-    "Cortex-M4F": Core("-mcpu=cortex-m4 -mfpu=fpv4-sp-d16", "mps2-an386", 25),
-    "Cortex-M55": Core("-mcpu=cortex-m55", "mps3-an547", 20),
+    "Cortex-M4F": Core("-mcpu=cortex-m4 -mfpu=fpv4-sp-d16", "mps2-an386", 25, "cortex-m4f"),
+    "Cortex-M55": Core("-mcpu=cortex-m55", "mps3-an547", 20, "cortex-m55"),
     "Cortex-A53": Core("-mcpu=cortex-a53", "cortex-a53"),
     "Cortex-A76": Core("-mcpu=cortex-a76", "cortex-a76"),  # has the dot product
 }
@@ -47,7 +49,7 @@ class Run(NamedTuple):
 
 def build(core: Core, folder: Path, cmsis: Path | None = None) -> Path:
     image, csrc, port = folder / "layer.elf", ROOT / "csrc", ROOT / "firmware_sim/ports/mps"
-    sources = [ROOT / "tools/int8/layer.c", csrc / "kernels/int8.c", *csrc.glob("vector/*.c")]
+    sources = [ROOT / "tools/int8/layer.c"]
     includes = [csrc, csrc / "include", ROOT / "firmware_sim"]
     options = f"{core.flags} -std=c99 -O3 -ffp-contract=fast -fno-math-errno".split()
     if core.megahertz:
@@ -55,10 +57,11 @@ def build(core: Core, folder: Path, cmsis: Path | None = None) -> Path:
         sources += [port / "startup.c", port / "semihosting.c"]
         options += ["-mthumb", "-mfloat-abi=hard", "-nostartfiles", "--specs=nano.specs"]
         options += [f"-DBOARD_{family.upper()}", '-DBOARD_NAME=""', f"-L{port}", f"-T{family}.ld"]
+    else:
+        sources += [csrc / "kernels/int8.c", *csrc.glob("vector/*.c")]
     if cmsis:
         functions = cmsis / "Source/MatrixFunctions"
         sources += [functions / "arm_mat_vec_mult_q7.c", functions / "arm_mat_cmplx_mult_f32.c"]
-        sources.append(csrc / "kernels/matrix.c")
         includes += [ROOT / "tools/int8", cmsis / "Include", cmsis / "PrivateInclude"]
         options += [
             "-std=gnu99",
@@ -66,6 +69,8 @@ def build(core: Core, folder: Path, cmsis: Path | None = None) -> Path:
             "-DARM_MATH_LOOPUNROLL",
             "-flax-vector-conversions",
         ]
+    if core.megahertz:
+        sources.append(builds.build(core.toolchain) / "csrc/libdoa.a")  # as a user builds it
     compiler = ["arm-none-eabi-gcc"] if core.megahertz else ["aarch64-linux-gnu-gcc", "-static"]
     options += [f"-I{path}" for path in includes]
     subprocess.run([*compiler, *options, *sources, "-lm", "-o", image], check=True)
