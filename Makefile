@@ -26,7 +26,8 @@ lint: .venv/.lint
 
 tidy: build
 	cmake -B $(BUILD) -DCMAKE_EXPORT_COMPILE_COMMANDS=ON --log-level=WARNING
-	git ls-files 'csrc/*.c' 'pydoa/*.c' | xargs -P 2 -n 4 clang-tidy --quiet -p $(BUILD)
+	git ls-files 'csrc/*.c' 'pydoa/*.c' ':(glob)firmware_sim/*.c' 'firmware_sim/ports/host/*.c' \
+		| xargs -P 2 -n 4 clang-tidy --quiet -p $(BUILD)
 
 # These two put an instrumented extension in .venv, until the next `make build`.
 sanitize: .venv/.test

@@ -192,6 +192,30 @@ def test_tracks_keep_their_sources_and_frames_overlap(cli, estimate):
     assert float(row["track_azimuth"]) == pytest.approx(float(row["azimuth"]), abs=0.5)
 
 
+def test_tracks_go_on_from_file_to_file(estimate):
+    for n in range(6):
+        np.save(f"{n}.npy", snapshots(100, seed=n, azimuth=n / 10, elevation=0))
+    frames = estimate(f"{' '.join(f'{n}.npy' for n in range(6))} {URA} --track --rate 100")
+    assert len({frame["sources"][0]["track"] for frame in frames[4:]}) == 1
+
+
+def test_the_real_recordings(estimate, recordings):
+    def strongest(name, file, options, count):
+        folder = recordings / name
+        frames = estimate(f"{folder / file} --array {folder / 'array.csv'} {options}")
+        return [[s["azimuth"] for s in frame["sources"][:count]] for frame in frames]
+
+    (radar,) = strongest("radar", "snapshot.mat", "--wavelength 1", 2)
+    assert sorted(radar) == pytest.approx([0, 7], abs=0.5)
+    options = "--frequency 68359375 --speed 299792458 --covariance --snapshots 195312"
+    (sky,) = strongest("lofar", "covariance.npy", options, 3)
+    assert sky == pytest.approx([150.02, 154, -7.63], abs=1)
+    (volcano,) = strongest("infrasound", "arrival.wav", "--frequency 1 --speed 340", 1)
+    assert volcano == pytest.approx([25.07], abs=3)
+    pings = strongest("pinger", "run2", "--frequency 43120 --speed 1484 --pings", 1)
+    assert np.median([ping[0] for ping in pings if ping]) == pytest.approx(8.1, abs=5)
+
+
 def test_standard_input_gives_the_results_of_the_file(cli, estimate):
     samples = benchmark().samples(np.random.default_rng(0), 30000, 0.5, 100)
     pcm = (samples * 3000).astype("<i2")

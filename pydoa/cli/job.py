@@ -20,7 +20,7 @@ from pydoa.cli.pictures import picture
 from pydoa.demodulator import REAL_FORMATS
 from pydoa.estimator import Estimator
 from pydoa.files import Recording, output
-from pydoa.pipeline import Pipeline, PipelineSettings
+from pydoa.pipeline import Pipeline, PipelineSettings, Tracker
 from pydoa.report import Report
 from pydoa.survey import Survey
 
@@ -69,9 +69,13 @@ class Job:
             # when the estimator allows for each source's offset from it.
             options["speed"] = options["wavelength"] * first.rate * 1e6
         self.settings = inputs.settings_from(options, array, first.channels)
-        self.pipelines = [inputs.pipeline_from(options, self.settings, r) for r in self.recordings]
+        # Each recording has a pipeline of its own, so tracks that span several are kept here.
+        self.tracker = Tracker() if options["track"] and len(self.recordings) > 1 else None
+        each = options | {"track": False} if self.tracker else options
+        self.pipelines = [inputs.pipeline_from(each, self.settings, r) for r in self.recordings]
         self.averaged = inputs.averaged_from(options)
         self.frames = 0
+        self.last: tuple[Report, Task]
         self.errors: Counter[str] = Counter()
         self.warnings: Counter[str] = Counter()
         self.remarks: Counter[str] = Counter()  # on a recording as a whole
@@ -109,6 +113,8 @@ class Job:
             survey = Survey(settings) if recording.format in REAL_FORMATS else None
             task = Task(recording, settings, self._read(recording, display, survey), self.averaged)
             for report in engine(task):
+                if self.tracker:
+                    self.tracker.update(report, self._elapsed(report))
                 display.write(header + as_text(report, recording))
                 header = ""
                 self._count(report, recording, settings)
@@ -166,6 +172,13 @@ class Job:
 
     def _aliases(self, sources: Any) -> list[NDArray]:
         return self._alias_finder.aliases(sources)
+
+    def _elapsed(self, report: Report) -> float:
+        """Since the report before. Files join up, but captures of pings are a second apart."""
+        before = self.last[0] if self.frames else report
+        if report.frame and report.time and before.time is not None:
+            return report.time - before.time
+        return 1.0 if self.options["pings"] else before.duration or 1.0
 
     def _count(self, report: Report, recording: Recording, settings: PipelineSettings) -> None:
         self.frames += 1
