@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "doa/kernels.h"
+#include "doa/network.h"
 #include "doa/wire.h"
 
 #define LARGEST_SIZE 4096 /* so that no product of two sizes overflows */
@@ -143,6 +144,16 @@ static doa_status zoom_fft(job *j) {
                : doa_zoom_fft(plan, residual, projector, *reach, spare, spare_bytes, peak, value);
 }
 
+static doa_status int8_layer(job *j) {
+    const doa_int8_layer layer = {j->a, j->b, input(j, j->b, (size_t)j->a + 2 * sizeof(int32_t))};
+    const int8_t *inputs = (const int8_t *)input(j, j->a * j->c, 1);
+    int32_t *sums = (int32_t *)output(j, j->b * j->c, sizeof(int32_t));
+    int8_t *activations = (int8_t *)output(j, j->b * j->c, 1);
+    const doa_status status =
+        j->status ? j->status : doa_int8_sums(j->backend, &layer, j->c, inputs, sums);
+    return status ? status : doa_int8_activations(j->backend, &layer, j->c, inputs, activations);
+}
+
 /* Takes b samples of a channels, and gives c snapshots. */
 static doa_status demodulate(job *j) {
     const float *band = (const float *)input(j, 3, sizeof(float));
@@ -204,6 +215,8 @@ doa_status doa_wire_run_kernel(doa_wire_reader request, void *memory, size_t byt
         return dichotomy(&j);
     case DOA_KERNEL_ZOOM_FFT:
         return zoom_fft(&j);
+    case DOA_KERNEL_INT8_LAYER:
+        return int8_layer(&j);
     case DOA_KERNEL_DEMODULATE:
         return demodulate(&j);
     default:

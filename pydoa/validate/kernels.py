@@ -16,7 +16,8 @@ from pydoa._native import ffi, lib
 from pydoa.errors import DoaError, check
 from pydoa.link import Device
 from pydoa.link.wire import field, fields
-from pydoa.reference import kernels
+from pydoa.network.model import TOP, Layer
+from pydoa.reference import kernels, network
 from pydoa.reference.demodulator import Demodulator
 from pydoa.settings import BACKENDS, backends
 from pydoa.validate.checks import Check
@@ -125,6 +126,18 @@ def _learning_cases(rng: Generator) -> Iterator[Case]:
         yield Case("dichotomy", [8], [np.concatenate([top, start, reach])], [point])
 
 
+def _int8_cases(rng: Generator) -> Iterator[Case]:
+    for inputs, outputs, count in (16, 16, 1), (80, 32, 1), (48, 32, 7):
+        weights = rng.integers(-127, 128, (outputs, inputs), np.int8)
+        activations = rng.integers(0, TOP + 1, (count, inputs), np.int8)
+        weights[0], weights[1], activations[0] = 127, -127, TOP  # the largest sums of all
+        bias = rng.integers(-5000, 5000, outputs, np.int32)
+        layer = Layer(weights, bias, rng.integers(2**21, 2**23, outputs, np.int32))
+        expected = [step(layer, activations).T for step in (network.sums, network.activations)]
+        data = np.frombuffer(layer.to_bytes(), np.uint8)
+        yield Case("int8_layer", (inputs, outputs, count), [data, activations.T], expected)
+
+
 def _demodulator_cases(rng: Generator) -> Iterator[Case]:
     for channels, band in (5, (16_000.0, 4000.0, 1500.0)), (2, (30_000.0, 6000.0, 700.0)):
         demodulator = Demodulator(*band)
@@ -136,7 +149,7 @@ def _demodulator_cases(rng: Generator) -> Iterator[Case]:
 
 def cases(rng: Generator) -> list[Case]:
     """All of them, in the order of TOLERANCES."""
-    makers = _matrix_cases, _learning_cases, _demodulator_cases
+    makers = _matrix_cases, _learning_cases, _int8_cases, _demodulator_cases
     made = [case for maker in makers for case in maker(rng)]
     return sorted(made, key=lambda case: list(TOLERANCES).index(case.kernel))
 
