@@ -24,6 +24,11 @@ add_library(doa STATIC ${sources})
 add_library(doa::doa ALIAS doa)
 doa_compile_strictly(doa)
 
+option(DOA_SMALL "Save flash: keep only the method auto and the best back end" OFF)
+if(DOA_SMALL)
+  target_compile_definitions(doa PRIVATE DOA_SMALL=1)
+endif()
+
 # A microcontroller is short of flash, and nearly all of its instructions go to a few files.
 if(CMAKE_SYSTEM_NAME STREQUAL "Generic" AND CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
   set(cold ${sources})

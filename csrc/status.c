@@ -62,6 +62,8 @@ const char *doa_status_text(doa_status status) {
         return "this build or processor lacks the back end: use the default one";
     case DOA_ERROR_RANGE:
         return "the data's power is outside 1e-30 to 1e30, which single precision needs: scale it";
+    case DOA_ERROR_METHOD:
+        return "this build has only the method auto: build it without DOA_SMALL";
     }
     return "unknown status";
 }

@@ -62,15 +62,15 @@ static int get(const doa_wire_field *field, void *value, size_t bytes) {
 
 static uint32_t methods(void) {
     static const float line[] = {0, 0, 0, 0, 1, 0, 0, 2, 0, 0, 3, 0};
-    const doa_config probe = {.sensor_count = 4,
-                              .positions = line,
-                              .frequency = 750,
-                              .speed = 1500,
-                              .method = DOA_METHOD_ZOOM_FFT};
-    size_t table_bytes, scratch_bytes;
-    const int lacks_fft =
-        doa_estimator_size(&probe, &table_bytes, &scratch_bytes) == DOA_ERROR_NO_FFT;
-    return ((2u << DOA_METHOD_HYBRID) - 1) & ~((uint32_t)lacks_fft << DOA_METHOD_ZOOM_FFT);
+    doa_config probe = {.sensor_count = 4, .positions = line, .frequency = 750, .speed = 1500};
+    uint32_t bits = 0;
+    for (int method = DOA_METHOD_AUTO; method <= DOA_METHOD_HYBRID; method++) {
+        size_t table_bytes, scratch_bytes;
+        probe.method = (doa_method)method;
+        const doa_status status = doa_estimator_size(&probe, &table_bytes, &scratch_bytes);
+        bits |= (uint32_t)(status != DOA_ERROR_NO_FFT && status != DOA_ERROR_METHOD) << method;
+    }
+    return bits;
 }
 
 static uint32_t backends(void) {

@@ -34,7 +34,7 @@ KB = 1024
 LIMITS = {
     **{(core, "auto", "workspace"): 32 * KB for core in CORES},
     **{(core, "auto", "stack"): 2 * KB for core in CORES},
-    **{(core, "flash", "estimator"): 48 * KB for core in CORES},
+    **{(core, "small", "estimator"): 48 * KB for core in CORES},
     ("cortex-m4f", "auto", "typical"): 800_000,
     ("cortex-m7", "auto", "typical"): 800_000,
     ("cortex-m55", "auto", "typical"): 250_000,
@@ -82,6 +82,7 @@ def measure_frames(device: Device, method: str, frames: int, hard: bool) -> Use:
     rng, costs = np.random.default_rng(1), []
     usual, *others = scenes(method)
     device.configure(Settings(usual.array, frequency=usual.frequency, method=method))
+    initialising = device.cost.stack
     snapshots = 1 if method in ("network", "hybrid") else 50
     for scene, count in [
         (usual, frames),
@@ -92,7 +93,7 @@ def measure_frames(device: Device, method: str, frames: int, hard: bool) -> Use:
                 raise RuntimeError(f"{method} failed on the device: {error}")
             costs.append(device.cost)
     counts = [cost.instructions or 0 for cost in costs]
-    stack = max(cost.stack for cost in costs)
+    stack = max(initialising, *(cost.stack for cost in costs))
     return Use(device.workspace_bytes, stack, statistics.median_low(counts[:frames]), max(counts))
 
 
@@ -104,7 +105,7 @@ def measure_pipeline(device: Device, hard: bool) -> Use:
         settings = PipelineSettings(estimator, "int16", RATE, track=True)
         samples = scene.samples(rng, RATE, SECONDS, settings.band.bandwidth)
         device.configure(settings)
-        before = device.statistics.computing
+        before, stack = device.statistics.computing, max(stack, device.cost.stack)
         for _ in device.run([np.rint(samples * 30_000 / np.abs(samples).max()).astype(np.int16)]):
             stack = max(stack, device.cost.stack)
         counts.append(device.port.instructions((device.statistics.computing - before) / SECONDS))
@@ -125,6 +126,10 @@ def measure(image: Path, case: str, frames: int, profile: bool, hard: bool) -> U
             per = SECONDS if case == "pipeline" else frames
             print(instruction_profile.table(image, counts, per), file=sys.stderr)
     return use
+
+
+def build_small(core: str) -> Path:
+    return build(core, "DOA_SMALL=ON", folder=ROOT / "build" / f"{core}-small")
 
 
 def measure_flash(folder: Path) -> Flash:
@@ -156,7 +161,7 @@ def as_tables(rows: dict[tuple[str, str], Use | Flash]) -> str:
     return "\n".join(
         [
             table("core, case, workspace, stack, typical instructions, worst seen", uses),
-            table("core, case, estimator, pipeline, whole image", flashes),
+            table("core, build, estimator, pipeline, whole image", flashes),
         ]
     )
 
@@ -189,7 +194,8 @@ def main(
     rows: dict[tuple[str, str], Use | Flash] = {}
     for core in cores:
         folder = build(core)
-        rows[core, "flash"] = measure_flash(folder)
+        rows[core, "full"] = measure_flash(folder)
+        rows[core, "small"] = measure_flash(build_small(core))
         for case in cases:
             frames = 3 if profile or case in ("dichotomy", "zoom-fft") else 21
             rows[core, case] = measure(

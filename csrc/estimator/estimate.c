@@ -58,7 +58,7 @@ static doa_status learn_afresh(doa_work *work, int gathered) {
     const doa_status status = doa_condition(work);
     if (status == DOA_OK) {
         work->model.count = 0;
-        (work->estimator->proposer_bytes ? doa_learn_from_proposal : doa_learn)(work);
+        (!DOA_SMALL && work->estimator->proposer_bytes ? doa_learn_from_proposal : doa_learn)(work);
     }
     return status;
 }
@@ -124,7 +124,7 @@ static doa_status estimate(doa_work *work, doa_result *result) {
         return status == DOA_PENDING ? DOA_OK : status;
     }
     doa_screen_sensors(work);
-    if (work->estimator->proposer_bytes) {
+    if (!DOA_SMALL && work->estimator->proposer_bytes) {
         doa_propose(work);
     }
     status = learn_afresh(work, 1);

@@ -71,7 +71,7 @@ int doa_find_peaks(doa_work *work, int wanted, float least) {
     const doa_estimator *estimator = work->estimator;
     const doa_grid *grid = &estimator->grid;
     /* The FFT's peak can lie where no direction does; the grid then finds the best that exists. */
-    if (estimator->method == DOA_METHOD_ZOOM_FFT && !work->whitener &&
+    if (!DOA_SMALL && estimator->method == DOA_METHOD_ZOOM_FFT && !work->whitener &&
         doa_scan_by_zoom(work, work->peaks)) {
         return 1;
     }

@@ -121,6 +121,9 @@ static doa_status describe(const doa_config *config, doa_estimator *estimator) {
     if (estimator->alias_count > MOST_ALIASES) {
         return DOA_ERROR_LIMIT;
     }
+    if (DOA_SMALL) {
+        return config->method == DOA_METHOD_AUTO ? DOA_OK : DOA_ERROR_METHOD;
+    }
     if (config->method >= DOA_METHOD_NETWORK) {
         return doa_proposer_describe(config, estimator);
     }
@@ -240,13 +243,13 @@ doa_status doa_estimator_init(const doa_config *config, void *memory, size_t byt
     if (made->grid.kind == DOA_GRID_LATTICE) {
         doa_lattice_tables(config, made);
     }
-    if (made->proposer_bytes) {
+    if (!DOA_SMALL && made->proposer_bytes) {
         doa_proposer_init(config, made);
     }
     if (made->whitens) {
         status = doa_noise_store(made, config->noise);
     }
-    if (status == DOA_OK && made->method == DOA_METHOD_ZOOM_FFT) {
+    if (!DOA_SMALL && status == DOA_OK && made->method == DOA_METHOD_ZOOM_FFT) {
         status = doa_zoom_init(made->geometry.places[0], made->geometry.places[1], made->zoom,
                                made->zoom_plan_bytes, &made->zoom);
     }

@@ -76,7 +76,8 @@ struct doa_estimator {
 };
 
 static inline int doa_follows_paper(const doa_estimator *estimator) {
-    return estimator->method == DOA_METHOD_DICHOTOMY || estimator->method == DOA_METHOD_ZOOM_FFT;
+    return !DOA_SMALL &&
+           (estimator->method == DOA_METHOD_DICHOTOMY || estimator->method == DOA_METHOD_ZOOM_FFT);
 }
 
 static inline float doa_dot(const float a[3], const float b[3]) {

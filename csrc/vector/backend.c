@@ -18,7 +18,10 @@ doa_backend doa_backend_best(void) {
 
 const doa_vector *doa_vector_for(doa_backend backend) {
     const doa_backend best = doa_backend_best();
-    switch (backend == DOA_BACKEND_BEST ? best : backend) {
+    if (DOA_SMALL && backend != DOA_BACKEND_BEST && backend != best) {
+        return NULL;
+    }
+    switch (DOA_SMALL || backend == DOA_BACKEND_BEST ? best : backend) {
     case DOA_BACKEND_PORTABLE:
         return &doa_vector_portable;
 #if defined(DOA_HAVE_X86)

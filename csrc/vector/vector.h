@@ -5,6 +5,11 @@
 
 #include "doa/common.h"
 
+/* 1 keeps only the method auto and the best back end, so that the linker drops the others. */
+#ifndef DOA_SMALL
+#define DOA_SMALL 0
+#endif
+
 #if defined(__GNUC__) && defined(__x86_64__)
 #define DOA_HAVE_X86
 #elif defined(__ARM_NEON) && defined(__aarch64__)

@@ -169,10 +169,11 @@ def _run(device: Device | None, message: bytes) -> list[bytes]:
 def check_kernels(device: Device | None = None, seed: int = 0) -> Iterator[Check]:
     """One check for each kernel and back end, of the device or else of this process."""
     every_case = cases(np.random.default_rng(seed))
-    for backend in device.capabilities.backends if device else backends():
+    available = device.capabilities.backends if device else backends()
+    for backend in available:
         group, code = f"kernels, {backend}", BACKENDS.index(backend)
         for kernel, its_cases in groupby(every_case, lambda case: case.kernel):
-            if backend != "portable" and kernel in _SAME_ON_EVERY_BACKEND:
+            if backend != available[0] and kernel in _SAME_ON_EVERY_BACKEND:
                 continue
             try:
                 deviations = [

@@ -53,7 +53,8 @@ typedef enum {
     DOA_ERROR_PROTOCOL_VERSION,
     DOA_ERROR_NOT_CONFIGURED,
     DOA_ERROR_BACKEND,
-    DOA_ERROR_RANGE
+    DOA_ERROR_RANGE,
+    DOA_ERROR_METHOD
 } doa_status;
 
 /* One sentence that names the cause and the remedy. The text is constant. */
