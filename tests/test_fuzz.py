@@ -15,6 +15,7 @@ from pydoa.pipeline import PipelineSettings
 from pydoa.settings import Settings
 from pydoa.simulate import Scene
 from pydoa.validate.kernels import cases
+from tests.test_model_file import random_model
 from tools.builds import ROOT, build, run
 
 SANITIZERS = "-g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -77,11 +78,19 @@ def sessions():
     yield b"\x10" + b"".join(map(encode, line))
 
 
+def models():
+    return [random_model(spectra).data for spectra in (False, True)]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "seeds", "runs", "least_edges"),
-    [("config", configurations, 60_000, 500), ("device", sessions, 30_000, 2000)],
-    ids=["config", "device"],
+    [
+        ("config", configurations, 60_000, 500),
+        ("device", sessions, 30_000, 2000),
+        ("model", models, 30_000, 1000),
+    ],
+    ids=["config", "device", "model"],
 )
 def test_fuzzing_finds_nothing(program, tmp_path, name, seeds, runs, least_edges):
     clang = program("clang")

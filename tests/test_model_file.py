@@ -1,12 +1,9 @@
 """The model file, and the features that the C library makes from it."""
 
 import pickle
-import re
 import struct
-import subprocess
 import zlib
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +14,6 @@ from pydoa.network.model import MAX_BYTES, Design, Layer, Stack
 from pydoa.reference import network as reference
 from tools.int8_cores import random_layer
 
-ROOT = Path(__file__).parents[1]
 UNEVEN = np.array([0, 0.4, 0.9, 1.6, 2.0, 2.7, 3.1])
 
 
@@ -128,20 +124,3 @@ def test_the_bare_network_checks_its_input_and_memory():
         room = sizes[1] - short
         assert lib.doa_network_run(made[0], snapshot, scratch + 1, room, outputs) == status
     assert list(outputs) == network.outputs(np.ones(7)).tolist()
-
-
-@pytest.mark.slow
-def test_the_loader_survives_fuzzing(program, tmp_path):
-    csrc, corpus = ROOT / "csrc", tmp_path / "corpus"
-    sources = [csrc / name for name in ("crc32.c", "kernels/int8.c", "network/model.c")]
-    sources += [csrc / "network/network.c", *csrc.glob("vector/*.c")]
-    options = ["-g", "-O1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
-    options += [f"-I{csrc}", f"-I{csrc}/include", ROOT / "tests/fuzz/fuzz_model.c"]
-    subprocess.run([program("clang"), *options, *sources, "-o", tmp_path / "fuzz"], check=True)
-    corpus.mkdir()
-    for spectra in (False, True):
-        (corpus / str(spectra)).write_bytes(random_model(spectra).data)
-    command = ["./fuzz", "-seed=1", "-runs=100000", "-timeout=10", corpus]
-    fuzzed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert fuzzed.returncode == 0, fuzzed.stderr[-3000:]
-    assert int(re.findall(r"cov: (\d+)", fuzzed.stderr)[-1]) > 200  # it reached the network

@@ -35,11 +35,11 @@ static int can_run(const doa_int8_layer *layer, int count, const int8_t *inputs)
         !inputs || count < 0) {
         return 0;
     }
-    int8_t lanes[DOA_INT8_TILE] = {0}; /* compilers make one vector of these */
+    uint8_t lanes[DOA_INT8_TILE] = {0}; /* compilers make one vector of these */
     const int8_t *end = inputs + (size_t)count * (size_t)layer->inputs;
     for (; inputs < end; inputs += DOA_INT8_TILE) {
         for (int i = 0; i < DOA_INT8_TILE; i++) {
-            lanes[i] |= inputs[i];
+            lanes[i] |= (uint8_t)inputs[i];
         }
     }
     const int32_t bits = doa_word_at(lanes, 0) | doa_word_at(lanes, 1) | doa_word_at(lanes, 2) |

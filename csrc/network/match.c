@@ -53,7 +53,7 @@ int doa_measured_angle(const doa_estimator *estimator) {
 
 int doa_has_view(const doa_estimator *estimator) {
     const int angle = doa_measured_angle(estimator);
-    return estimator->view[angle][1] < (angle ? 90 : 180);
+    return estimator->view[angle][1] < (angle ? 90.0f : 180.0f);
 }
 
 float doa_reported_angle(const doa_estimator *estimator, float from_broadside) {
