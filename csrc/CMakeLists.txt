@@ -32,7 +32,7 @@ endif()
 # A microcontroller is short of flash, and nearly all of its instructions go to a few files.
 if(CMAKE_SYSTEM_NAME STREQUAL "Generic" AND CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
   set(cold ${sources})
-  list(FILTER cold EXCLUDE REGEX "/(vector/[^/]*|int8|cholesky|lattice|peaks|demodulator|clipping)\\.c$")
+  list(FILTER cold EXCLUDE REGEX "/(vector/[^/]*|int8|cholesky|peaks|scan|demodulator|clipping)\\.c$")
   set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endif()
 

@@ -112,22 +112,23 @@ int doa_echoes(const doa_work *work, int k) {
     return echoes;
 }
 
-/* E = R - Z T^H - T Z^H, with T = H R Z + Z explained / 2. */
+/* E = R - [T Z] [Z T]^H, with T = H R Z + Z explained / 2. */
 static void residual_from_covariance(doa_work *work) {
-    const int sensors = work->sensors, count = work->model.count;
+    const int sensors = work->sensors, count = work->model.count, size = sensors * count;
     doa_complex *t = work->temporary;
     doa_product product = doa_times(sensors, count, count, work->basis, work->explained, t);
     product.add = work->cross;
     product.scale = 0.5f;
     work->vector->multiply(&product);
-    for (int side = 0; side < 2; side++) {
-        product = doa_times_adjoint(sensors, sensors, count, side ? t : work->basis,
-                                    side ? work->basis : t, work->residual);
-        product.add = side ? work->residual : work->covariance;
-        product.scale = -1;
-        product.lower = 1;
-        work->vector->multiply(&product);
+    for (int i = 0; i < size; i++) {
+        t[size + i] = work->basis[i];
+        t[2 * size + i] = t[i];
     }
+    product = doa_times_adjoint(sensors, sensors, 2 * count, t, t + size, work->residual);
+    product.add = work->covariance;
+    product.scale = -1;
+    product.lower = 1;
+    work->vector->multiply(&product);
 }
 
 static void residual_from_snapshots(doa_work *work) {

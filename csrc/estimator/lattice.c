@@ -179,14 +179,14 @@ int doa_aliases_find(const doa_config *config, const doa_geometry *geometry, flo
     return count;
 }
 
-/* table[point, lag] = exp(-j 2 pi x lag), where x is the grid's coordinate. */
+/* table[point, lag] = exp(j 2 pi x lag), where x is the grid's coordinate. */
 static void fill_phasors(int points, float step, int first_lag, int lags, ptrdiff_t lag_step,
                          ptrdiff_t part_step, float *table) {
     const ptrdiff_t point_step = part_step == 1 ? 2 : 1;
     for (int lag = 0; lag < lags; lag++) {
         for (int point = 0, middle = points / 2; point < points; point++) {
             const float cycles = (float)((point - middle) * (first_lag + lag)) * step;
-            const float angle = 2 * DOA_PI * (roundf(cycles) - cycles);
+            const float angle = 2 * DOA_PI * (cycles - roundf(cycles));
             float *element = table + lag * lag_step + point * point_step;
             element[0] = cosf(angle);
             element[part_step] = sinf(angle);
@@ -221,10 +221,10 @@ void doa_lattice_tables(const doa_config *config, doa_estimator *estimator) {
                  (float *)estimator->row_phasors);
 
     /* The last transform needs only a real part, and a lag stands for its opposite too. So this
-     * table is real: for each lag a column of 2 cos and a column of -2 sin. */
+     * table is real: for each lag a column of 2 cos and a column of 2 sin. */
     float *table = (float *)estimator->column_phasors;
-    fill_phasors(grid->columns, -grid->step.x, 0, width, 2 * (ptrdiff_t)grid->columns,
-                 grid->columns, table);
+    fill_phasors(grid->columns, grid->step.x, 0, width, 2 * (ptrdiff_t)grid->columns, grid->columns,
+                 table);
     for (int i = 2 * grid->columns; i < 2 * grid->columns * width; i++) {
         table[i] *= 2;
     }

@@ -30,7 +30,9 @@ size_t doa_scan_bytes(const doa_estimator *estimator) {
         return map + doa_probe_values(estimator, BATCH) * pair;
     }
     const size_t lags = (size_t)signed_lag_count(estimator) * pair;
-    const size_t half = (size_t)estimator->grid.rows * (size_t)estimator->geometry.places[0] * pair;
+    const size_t half =
+        (size_t)((estimator->grid.rows + lag_span(estimator)) * estimator->geometry.places[0]) *
+        pair;
     const size_t direct = 2 * map + lags + (half > block ? half : block);
     const size_t zoomed = 2 * lags + block + estimator->zoom_scratch_bytes;
     return estimator->zoom_scratch_bytes && zoomed > direct ? zoomed : direct;
@@ -59,9 +61,7 @@ static void add_column(const doa_work *work, const doa_complex *restrict column,
             sums[i] = c_add(sums[i], c_scale(column[i], weights[i] * weights[0]));
         }
     } else {
-        for (int i = 0; i < length; i++) {
-            sums[i] = c_add(sums[i], column[i]);
-        }
+        work->vector->accumulate(length, column, sums);
     }
 }
 
@@ -100,26 +100,25 @@ static const doa_complex *sum_lags(const doa_work *work, int projector, doa_comp
     return zero - lag_span(estimator) / 2;
 }
 
-static void transform(const doa_work *work, const doa_complex *lags, doa_complex *half,
+/* First along y for each lag along x, then along x, where only the real part is needed. */
+static void transform(const doa_work *work, const doa_complex *lags, doa_complex *spare,
                       float *map) {
     const doa_estimator *estimator = work->estimator;
-    const int width = estimator->geometry.places[0];
+    const int width = estimator->geometry.places[0], span = lag_span(estimator);
     const int columns = estimator->grid.columns, rows = estimator->grid.rows;
-    doa_product product =
-        doa_times(rows, width, lag_span(estimator), estimator->row_phasors, lags, half);
-    work->vector->multiply(&product);
-    for (int part = 0; part < 2; part++) {
-        product = doa_times(columns, rows, width, NULL, NULL, NULL);
-        product.kind = DOA_PRODUCT_REAL;
-        product.a = (const float *)estimator->column_phasors + part * columns;
-        product.a_across = 2 * columns;
-        product.b = (const float *)half + part;
-        product.b_down = 2 * rows;
-        product.b_across = 2;
-        product.add = part ? map : NULL;
-        product.c = map;
-        work->vector->multiply(&product);
+    doa_complex *transposed = spare, *half = spare + width * span;
+    for (int i = 0; i < width; i++) {
+        for (int j = 0; j < span; j++) {
+            transposed[j * width + i] = *lags++;
+        }
     }
+    doa_product product =
+        doa_times_adjoint(width, rows, span, transposed, estimator->row_phasors, half);
+    work->vector->multiply(&product);
+    product = doa_times(columns, rows, 2 * width, estimator->column_phasors, half, NULL);
+    product.kind = DOA_PRODUCT_REAL;
+    product.c = map;
+    work->vector->multiply(&product);
 }
 
 static void scan_lattice(const doa_work *work, float *map) {

@@ -24,7 +24,7 @@ static void lay_out(const doa_estimator *estimator, doa_arena *arena, doa_work *
     work->column = doa_arena_take(arena, m, pair);
     work->factors = doa_arena_take(arena, m, pair);
 
-    const size_t for_slopes = m * n + larger(m, n) * k + k * k;
+    const size_t for_slopes = 2 * m * k + larger(m, n) * k + k * k;
     const size_t for_blocks =
         larger((2 * m + k) * DOA_BLOCK + k, doa_probe_values(estimator, DOA_BLOCK));
     const size_t bytes = larger(larger(for_slopes, for_blocks) * pair, doa_scan_bytes(estimator));

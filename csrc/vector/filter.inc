@@ -2,7 +2,7 @@
  * fixed layout saves a scalar processor a third of the instructions that the general one takes. */
 
 #define FILTER_ROWS 6
-#define FILTER_VECTORS (VEC_TILE > 1 ? 2 : 1)
+#define FILTER_VECTORS (TILE_COLUMNS / 2)
 
 #ifdef __GNUC__
 #define UNROLL_ROWS _Pragma("GCC unroll 6")

@@ -5,7 +5,8 @@
 
 typedef float32x4_t vec;
 #define VEC_FLOATS 4
-#define VEC_TILE 1 /* there are only eight registers */
+#define VEC_TILE 2
+#define VEC_FEW_REGISTERS /* eight */
 #define VEC_FUNCTION
 #define VEC_TABLE doa_vector_helium
 
@@ -43,6 +44,17 @@ static inline vec vec_fma_complex(vec a, const float *z, int conjugate, vec c) {
     const vec both = vldrwq_gather_shifted_offset_f32(z, twice);
     const vec half = vcmlaq_f32(c, both, a);
     return conjugate ? vcmlaq_rot270_f32(half, both, a) : vcmlaq_rot90_f32(half, both, a);
+}
+
+typedef vec vec_dot;
+#define vec_dot_zero() vec_splat(0)
+
+static inline vec vec_dot_add(vec a, vec b, vec sum) {
+    return vcmlaq_rot270_f32(vcmlaq_f32(sum, a, b), a, b);
+}
+
+static inline doa_complex vec_dot_total(vec sum) {
+    return (doa_complex){sum[0] + sum[2], sum[1] + sum[3]};
 }
 
 static inline float vec_sum(vec a) {

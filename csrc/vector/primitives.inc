@@ -2,6 +2,7 @@
  *
  *   vec, VEC_FLOATS      a register, and how many floats it holds (an even number)
  *   VEC_TILE             how many registers of a column a product keeps at once, 1 to 3
+ *   VEC_FEW_REGISTERS, VEC_HAS_COMPLEX_FMA   optional; see below
  *   VEC_FUNCTION         attributes for every function; VEC_TABLE, the name of the table
  *   vec_load(p, n), vec_store(p, v, n)   the first n floats; a load zeroes the rest
  *   vec_splat(x), vec_pair(re, im), vec_add, vec_sub, vec_mul, vec_fma(a, b, c) = a b + c
@@ -16,71 +17,113 @@
 #define UNROLL
 #endif
 
+#ifdef VEC_FEW_REGISTERS
+#define TILE_COLUMNS 2
+#else
 #define TILE_COLUMNS 4
+#endif
 
 #ifndef VEC_HAS_COMPLEX_FMA
 /* c + a z for the complex number at z, or for its conjugate. */
 INLINE vec vec_fma_complex(vec a, const float *z, int conjugate, vec c) {
     return vec_fma_scalar(vec_turn(a, conjugate), z[1], vec_fma_scalar(a, z[0], c));
 }
+
+/* A running sum of conj(a) b. */
+typedef struct {
+    vec re, im;
+} vec_dot;
+
+INLINE vec_dot vec_dot_zero(void) {
+    return (vec_dot){vec_splat(0), vec_splat(0)};
+}
+
+INLINE vec_dot vec_dot_add(vec a, vec b, vec_dot sum) {
+    return (vec_dot){vec_fma(a, b, sum.re), vec_fma(a, vec_turn(b, 1), sum.im)};
+}
+
+INLINE doa_complex vec_dot_total(vec_dot sum) {
+    return (doa_complex){vec_sum(sum.re), vec_sum(sum.im)};
+}
 #endif
 
-/* One tile of a product, in registers: height vectors, the last of n floats, by width columns. */
-INLINE void tile(const doa_product *p, doa_product_kind kind, int row, int column, int height,
-                 int n, int width) {
-    const ptrdiff_t floats = kind == DOA_PRODUCT_REAL ? 1 : 2;
-    const ptrdiff_t a_step = floats * p->a_across, c_step = floats * p->c_across;
-    const ptrdiff_t b_down = floats * p->b_down, b_across = floats * p->b_across;
-    const float *a = (const float *)p->a + row, *b = (const float *)p->b + column * b_across;
-    vec sums[VEC_TILE][TILE_COLUMNS];
+/* Where a strip of columns of a product lies, in floats. */
+typedef struct {
+    const float *a, *b, *add;
+    float *c;
+    ptrdiff_t a_across, b_down, b_across, c_across;
+    int depth;
+    float scale;
+} strip_layout;
 
+/* One tile of a product, in registers: height vectors, the last of n floats, by width columns. */
+INLINE void tile(const strip_layout *s, doa_product_kind kind, int row, int height, int n,
+                 int width) {
+    const float *a = s->a + row, *b = s->b;
+    vec sums[VEC_TILE][TILE_COLUMNS];
     UNROLL for (int j = 0; j < width; j++) {
         UNROLL for (int i = 0; i < height; i++) {
             sums[i][j] = vec_splat(0);
         }
     }
-    for (int k = p->depth; k > 0; k--, a += a_step, b += b_down) {
+    int k = s->depth;
+    do {
         vec plain[VEC_TILE];
         UNROLL for (int i = 0; i < height; i++) {
             plain[i] = vec_load(a + i * VEC_FLOATS, i == height - 1 ? n : VEC_FLOATS);
         }
         UNROLL for (int j = 0; j < width; j++) {
+            const float *z = b + j * s->b_across;
             UNROLL for (int i = 0; i < height; i++) {
-                sums[i][j] = kind == DOA_PRODUCT_REAL
-                                 ? vec_fma_scalar(plain[i], b[j * b_across], sums[i][j])
-                                 : vec_fma_complex(plain[i], b + j * b_across,
-                                                   kind == DOA_PRODUCT_CONJUGATE, sums[i][j]);
+                sums[i][j] =
+                    kind == DOA_PRODUCT_REAL
+                        ? vec_fma_scalar(plain[i], *z, sums[i][j])
+                        : vec_fma_complex(plain[i], z, kind == DOA_PRODUCT_CONJUGATE, sums[i][j]);
             }
         }
-    }
-    const float scale = p->scale, *add = (const float *)p->add;
-    float *c = (float *)p->c;
+        a += s->a_across;
+        b += s->b_down;
+    } while (--k > 0);
     UNROLL for (int j = 0; j < width; j++) {
         UNROLL for (int i = 0; i < height; i++) {
-            const ptrdiff_t at = (column + j) * c_step + row + i * VEC_FLOATS;
+            const ptrdiff_t at = j * s->c_across + row + i * VEC_FLOATS;
             const int count = i == height - 1 ? n : VEC_FLOATS;
-            const vec base = add ? vec_load(add + at, count) : vec_splat(0);
-            vec_store(c + at, vec_fma_scalar(sums[i][j], scale, base), count);
+            const vec base = s->add ? vec_load(s->add + at, count) : vec_splat(0);
+            vec_store(s->c + at, vec_fma_scalar(sums[i][j], s->scale, base), count);
         }
     }
 }
 
 INLINE void strip(const doa_product *p, doa_product_kind kind, int column, int width) {
     const int floats = kind == DOA_PRODUCT_REAL ? 1 : 2, end = floats * p->rows;
+    const ptrdiff_t b_across = floats * (ptrdiff_t)p->b_across,
+                    c_across = floats * (ptrdiff_t)p->c_across;
+    const strip_layout s = {p->a,
+                            (const float *)p->b + column * b_across,
+                            p->add ? (const float *)p->add + column * c_across : NULL,
+                            (float *)p->c + column * c_across,
+                            floats * (ptrdiff_t)p->a_across,
+                            floats * (ptrdiff_t)p->b_down,
+                            b_across,
+                            c_across,
+                            p->depth,
+                            p->scale};
     int row = p->lower ? floats * column / VEC_FLOATS * VEC_FLOATS : 0;
-    for (; end - row >= VEC_TILE * VEC_FLOATS; row += VEC_TILE * VEC_FLOATS) {
-        tile(p, kind, row, column, VEC_TILE, VEC_FLOATS, width);
+    /* A microcontroller's flash is worth more than the speed of an odd last column. */
+    const int tall = width > 1 || VEC_TILE > 2 || VEC_FLOATS > 4;
+    for (; tall && end - row >= VEC_TILE * VEC_FLOATS; row += VEC_TILE * VEC_FLOATS) {
+        tile(&s, kind, row, VEC_TILE, VEC_FLOATS, width);
     }
 #if VEC_TILE > 2
     if (end - row > VEC_FLOATS) {
-        const int n = end - row < 2 * VEC_FLOATS ? end - row - VEC_FLOATS : VEC_FLOATS;
-        tile(p, kind, row, column, 2, n, width);
+        tile(&s, kind, row, 2, end - row < 2 * VEC_FLOATS ? end - row - VEC_FLOATS : VEC_FLOATS,
+             width);
         row += 2 * VEC_FLOATS;
     }
 #endif
     for (; row < end; row += VEC_FLOATS) {
         const int whole = end - row >= VEC_FLOATS || floats == VEC_FLOATS;
-        tile(p, kind, row, column, 1, whole ? VEC_FLOATS : end - row, width);
+        tile(&s, kind, row, 1, whole ? VEC_FLOATS : end - row, width);
     }
 }
 
@@ -117,26 +160,23 @@ VEC_FUNCTION static void multiply(const doa_product *product) {
         }                                                                                          \
     } while (0)
 
-INLINE void inner_step(int count, ptrdiff_t a_step, const float *a, const float *b, int n, vec *re,
-                       vec *im) {
-    const vec plain = vec_load(b, n), turned = vec_turn(plain, 1);
+INLINE void inner_step(int count, ptrdiff_t a_step, const float *a, const float *b, int n,
+                       vec_dot *sums) {
+    const vec shared = vec_load(b, n);
     UNROLL for (int i = 0; i < count; i++) {
-        const vec other = vec_load(a + i * a_step, n);
-        re[i] = vec_fma(other, plain, re[i]);
-        im[i] = vec_fma(other, turned, im[i]);
+        sums[i] = vec_dot_add(vec_load(a + i * a_step, n), shared, sums[i]);
     }
 }
 
 /* c[i] = a_i^H b for count columns a_i, which share the loads of b. */
 INLINE void inner_group(int count, int floats, const float *a, const float *b, doa_complex *c) {
-    vec re[2], im[2];
+    vec_dot sums[2];
     UNROLL for (int i = 0; i < count; i++) {
-        re[i] = im[i] = vec_splat(0);
+        sums[i] = vec_dot_zero();
     }
-    EACH_VECTOR(floats, inner_step(count, floats, a + at, b + at, n, re, im));
+    EACH_VECTOR(floats, inner_step(count, floats, a + at, b + at, n, sums));
     UNROLL for (int i = 0; i < count; i++) {
-        c[i].re = vec_sum(re[i]);
-        c[i].im = vec_sum(im[i]);
+        c[i] = vec_dot_total(sums[i]);
     }
 }
 
@@ -161,6 +201,12 @@ VEC_FUNCTION static void dots(int columns, int depth, const doa_complex *a, cons
         EACH_VECTOR(2 * depth, sum = vec_fma(vec_load(x + at, n), vec_load(y + at, n), sum));
         sums[j] = vec_sum(sum);
     }
+}
+
+VEC_FUNCTION static void accumulate(int count, const doa_complex *a, doa_complex *sums) {
+    const float *x = (const float *)a;
+    float *y = (float *)sums;
+    EACH_VECTOR(2 * count, vec_store(y + at, vec_add(vec_load(x + at, n), vec_load(y + at, n)), n));
 }
 
 INLINE void row_dot(int columns, ptrdiff_t step, const float *a, const float *b, float *sums,
@@ -218,4 +264,4 @@ VEC_FUNCTION static void slope(const doa_places *places, const float change[3],
 
 #include "vector/filter.inc"
 
-const doa_vector VEC_TABLE = {multiply, inner, dots, row_dots, steer, slope, filter};
+const doa_vector VEC_TABLE = {multiply, inner, dots, accumulate, row_dots, steer, slope, filter};

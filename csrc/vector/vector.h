@@ -25,7 +25,7 @@ typedef enum { DOA_PRODUCT_COMPLEX, DOA_PRODUCT_CONJUGATE, DOA_PRODUCT_REAL } do
  */
 typedef struct {
     doa_product_kind kind;
-    int rows, columns, depth;
+    int rows, columns, depth; /* the depth is 1 or more */
     const void *a;
     int a_across;
     const void *b;
@@ -61,6 +61,9 @@ typedef struct {
 
     /* sums[j] = Re a_j^H b_j */
     void (*dots)(int columns, int depth, const doa_complex *a, const doa_complex *b, float *sums);
+
+    /* sums[i] += a[i] */
+    void (*accumulate)(int count, const doa_complex *a, doa_complex *sums);
 
     /* sums[i] += a_ij b_ij over the columns j, for the real and the imaginary parts apart */
     void (*row_dots)(int rows, int columns, const doa_complex *a, const doa_complex *b,
