@@ -4,13 +4,14 @@
 #include "estimator/tables.h"
 
 #define POINTS_A_BEAMWIDTH 3
+#define DIRECT_POINTS 2.5f /* the same where each point costs a matrix product */
 #define LEAST_HALF_POINTS 4
 #define PAPER_STEP 2.0f /* degrees */
 
 /* The step that gives the wanted points a beamwidth along an axis. A few sensors have sidelobes
  * nearly as high as the main lobe, and need the heights of their peaks more exactly. */
 static float beam_step(const doa_estimator *estimator, int axis) {
-    const float points = estimator->geometry.working < 10 ? 5 : POINTS_A_BEAMWIDTH;
+    const float points = estimator->geometry.working < 10 ? 5 : DIRECT_POINTS;
     const float width = sqrtf(12) * estimator->geometry.spread[axis] * estimator->wavenumber;
     return doa_min(1 / (points * width), 1.0f / LEAST_HALF_POINTS);
 }

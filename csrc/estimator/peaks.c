@@ -77,9 +77,9 @@ int doa_find_peaks(doa_work *work, int wanted, float least) {
     }
     const float *map = doa_scan(work);
     const int columns = grid->columns, points = columns * grid->rows;
-    /* A peak between grid points stands up to a fifth higher above the noise than they do. */
-    const float noise = 0.2f * doa_min(work->level, least);
-    float bar = least, entry = 0.8f * least + noise;
+    /* A peak between grid points stands up to a third higher above the noise than they do. */
+    const float noise = 0.25f * doa_min(work->level, least);
+    float bar = least, entry = 0.75f * least + noise;
     int count = 0;
     for (int point = 0; point < points; point++) {
         doa_peak peak;
@@ -88,7 +88,7 @@ int doa_find_peaks(doa_work *work, int wanted, float least) {
             peak.energy > bar) {
             count = insert(work->peaks, count, wanted, &peak);
             bar = doa_max(COMPARABLE * work->peaks[0].energy, least);
-            entry = 0.8f * bar + noise;
+            entry = 0.75f * bar + noise;
         }
     }
     while (count > 0 && work->peaks[count - 1].energy < bar) {

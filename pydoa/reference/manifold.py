@@ -97,7 +97,7 @@ class Manifold:
 
     def _choose_grid(self) -> None:
         paper, measured = self.settings.method == "dichotomy", slice(self.angles)
-        points = 5 if self.working.sum() < 10 else 3  # a beamwidth
+        points = 5 if self.working.sum() < 10 else 2.5  # a beamwidth
         beam = np.minimum(1 / (points * np.sqrt(12) * self.spread[measured]), 0.25)
         if paper or self.dimensions == 3:
             self.grid_kind = "angles"

@@ -50,7 +50,7 @@ def find_peaks(fit: Fit, wanted: int, least: float) -> tuple[Matrix, Matrix]:
         if np.hypot(*u[:2]) <= SCAN_RADIUS:
             return waves_at(u), np.array([energy])
     values, peaks = scan(fit), []
-    tops = (values >= maximum_filter(values, 3, mode="nearest")) & (values > 0.8 * least)
+    tops = (values >= maximum_filter(values, 3, mode="nearest")) & (values > 0.75 * least)
     for row, column in np.argwhere(tops):
         offsets, rises = np.transpose(
             [_vertex(values[row], column), _vertex(values[:, column], row)]
