@@ -47,14 +47,14 @@ def style(method: str) -> dict:
 
 def curves(simulation: Simulation, results: Results) -> Figure:
     table = series(results)
-    figure = Figure(figsize=(max(3.6 * len(table), 5), 3.6), layout="constrained")
+    figure = Figure(figsize=(3.2 * len(table) + 2, 3.4), layout="constrained")
     for n, (quantity, methods) in enumerate(table.items()):
         axes = figure.add_subplot(1, len(table), n + 1, xlabel=simulation.variable, title=quantity)
         axes.set_yscale("linear" if "%" in quantity else "log")
         axes.grid(alpha=0.3)
         for method, values in methods.items():
             axes.plot(list(simulation.cases), values, **style(method))
-    figure.axes[0].legend(fontsize="small")
+    figure.legend(handles=figure.axes[0].lines, loc="outside right upper", fontsize="small")
     return figure
 
 
@@ -67,7 +67,7 @@ def one_trial(simulation: Simulation, seed: int) -> Figure:
     layout, sky = figure.subplots(1, 2)
     layout.plot(*(scene.array.positions[:, 1:] / scene.wavelength).T, "ko")
     layout.set(xlabel="y, wavelengths", ylabel="z, wavelengths", aspect="equal", title="sensors")
-    sky.plot(scene.azimuth, scene.elevation, "k+", markersize=18, label="truth")
+    sky.plot(scene.azimuth, scene.elevation, "k+", markersize=14, label="truth")
     for method in simulation.methods:
         sky.plot(*make_method(method, case, scene)(frame), linestyle="none", **style(method))
     sky.set(xlabel="azimuth, degrees", ylabel="elevation, degrees", title="one trial")
