@@ -34,6 +34,10 @@ _PING_SPACING = 8  # snapshots, at the least
 _REPORT_BYTES = ffi.sizeof("doa_report") + 64  # at the most, with its fields' heads
 
 
+class TooLarge(ValueError):
+    """The device's memory cannot hold the settings or the frame."""
+
+
 class Device:
     """Opens a port and greets the device there. Use it in a `with` block.
 
@@ -87,7 +91,7 @@ class Device:
         message = messages.config_message(config, built_in)
         needed, memory = len(message) + settings.workspace_bytes, self.capabilities.memory
         if needed >= memory:
-            raise ValueError(
+            raise TooLarge(
                 f"these settings need {needed:,} bytes and {self.capabilities.name} has "
                 f"{memory:,}: use fewer sensors or snapshots, or build the model into the firmware"
             )
@@ -203,7 +207,7 @@ class Device:
 
     def _fitting(self, message: bytes) -> bytes:
         if len(message) > self._room:
-            raise ValueError(
+            raise TooLarge(
                 f"a request of {len(message):,} bytes does not fit in the {self._room:,} that "
                 f"{self.capabilities.name} has free: use fewer snapshots in a frame"
             )

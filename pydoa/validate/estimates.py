@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from pydoa import reference
 from pydoa.array import Array
 from pydoa.errors import DoaError
-from pydoa.link import Device
+from pydoa.link.device import Device, TooLarge
 from pydoa.pipeline import FRAME_SNAPSHOTS, Pipeline, PipelineSettings
 from pydoa.report import Report
 from pydoa.results import Sources
@@ -32,6 +32,15 @@ _PING_FALSE_ALARM = 0.3
 
 def check_scenes(device: Device | None, frames: int, seed: int = 0) -> Iterator[Check]:
     """Each method and each kind of array and input, on generated scenes."""
+
+    def check(
+        name: str, settings: PipelineSettings, data: Any, averaged: int | None = None
+    ) -> Iterator[Check]:
+        try:
+            yield from check_recordings(device, name, [(settings, data)], averaged)
+        except TooLarge as reason:
+            yield Check(name, "estimate", skipped=str(reason))
+
     rng = np.random.default_rng(seed)
     methods = device.capabilities.methods if device else METHODS
     for name, scene, snapshots, chosen in _scenes(rng):
@@ -44,13 +53,13 @@ def check_scenes(device: Device | None, frames: int, seed: int = 0) -> Iterator[
             yield Check(name, "estimate", skipped=str(error))
             continue
         data = scene.frames(rng, frames, snapshots)
-        yield from check_recordings(device, name, [(pipeline, data)])
+        yield from check(name, pipeline, data)
 
     scene = benchmark()
     data = scene.frames(rng, frames)
     whole = PipelineSettings(Settings(scene.array, frequency=scene.frequency), "frames")
     matrices = data @ data.conj().swapaxes(1, 2) / FRAME_SNAPSHOTS
-    yield from check_recordings(device, "covariances", [(whole, matrices)], FRAME_SNAPSHOTS)
+    yield from check("covariances", whole, matrices, FRAME_SNAPSHOTS)
 
     scene = Scene(Array.ura(2, 2, 0.125), 25, -10, snr_db=20)
     raw = PipelineSettings(
@@ -58,7 +67,7 @@ def check_scenes(device: Device | None, frames: int, seed: int = 0) -> Iterator[
     )
     length = raw.band.length + (25 * frames - 1) * raw.band.decimation
     samples = scene.samples(rng, 16_000, length / 16_000, 400)
-    yield from check_recordings(device, "raw samples", [(raw, [(4000 * samples).astype(np.int16)])])
+    yield from check("raw samples", raw, [(4000 * samples).astype(np.int16)])
 
 
 def _scenes(rng: np.random.Generator) -> Iterator[tuple[str, Scene, int, dict[str, Any]]]:
