@@ -121,7 +121,8 @@ class Settings:
             view = real_array(getattr(self, name), name)
             if view.shape != (2,) or abs(view).max() > limit or view[0] == view[1]:
                 raise ValueError(f"{name} must be (low, high) in degrees, within ±{limit}")
-            if view[0] > view[1] and (name == "elevation" or view[0] * view[1] > 0):
+            # A low end above the high one crosses the seam, or more likely is a slip.
+            if view[0] > view[1] and (name == "elevation" or view[0] - view[1] < 180):
                 raise ValueError(f"{name} must be (low, high): {view[0]:g} is above {view[1]:g}")
             self._set(name, tuple(view.tolist()))
         if self.mounting is not None:

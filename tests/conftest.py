@@ -69,3 +69,20 @@ def cli(tmp_path, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture(params=["c", "reference"])
+def estimator_class(request):
+    """Runs a test on the C estimator and on its twin."""
+    import pydoa
+
+    return pydoa.Estimator if request.param == "c" else pydoa.reference.Estimator
+
+
+@pytest.fixture(scope="session")
+def fft():
+    """For tests of zoom-fft, which a build without KISS FFT lacks."""
+    from pydoa._native import ffi, lib
+
+    if lib.doa_zoom_size(2, 2, ffi.new("size_t *"), ffi.new("size_t *")) != lib.DOA_OK:
+        unavailable("this build has no KISS FFT")

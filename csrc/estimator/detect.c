@@ -17,6 +17,10 @@
 #define HIGHEST_GHOST 14
 #define SMOOTH_GHOST 2 /* its power, over the misfit that remains */
 
+/* A wrong speed is allowed for up to this error, and up to this share of the signal in a ghost. */
+#define SPEED_ERROR 0.15f
+#define SPEED_GHOST 0.1f
+
 #define POOR_FIT 0.85f
 #define CROWDED 2 /* a source's posterior variance, over what it would have alone */
 
@@ -197,23 +201,27 @@ static void allow_for_diffuse(doa_work *work) {
     }
 }
 
-/* At worst a source lies wholly at the band's edge. */
-static void allow_for_bandwidth(doa_work *work) {
+/* A source at another frequency, or in a medium of another speed, leaves a residual along the
+ * derivative of its steering vector. At worst it lies wholly at the band's edge. */
+static void allow_for_stretch(doa_work *work) {
     const int sensors = work->sensors, count = work->model.count;
     const float edge = work->frame.bandwidth / work->estimator->frequency / 2;
     doa_complex *radial = work->temporary, *parts = radial + sensors, *leaks = parts + count;
-    work->spread = 0;
     for (int j = 0; j < count; j++) {
         const doa_wave *wave = &work->model.waves[j];
-        const float power = work->waveform[j * count + j].re * edge * edge;
+        const float power = work->waveform[j * count + j].re;
         float length = 0;
         doa_slope(work, wave, wave->u, work->steering + j * sensors, radial);
         work->vector->dots(1, sensors, radial, radial, &length);
-        work->spread += power * length;
+        work->spread += power * edge * edge * length;
         work->vector->inner(count, 1, sensors, work->basis, radial, parts, count, 0);
         work->vector->inner(count, 1, count, work->root, parts, leaks, count, 0);
         for (int k = 0; k < count; k++) {
-            work->levels[k] += power * c_norm(leaks[k]) / work->variances[k];
+            const float leak = power * c_norm(leaks[k]) / work->variances[k];
+            work->levels[k] += edge * edge * leak;
+            /* A flat array takes a wrong speed for another direction, and is left with nothing. */
+            work->speed_leaks[k] +=
+                work->estimator->geometry.dimensions == 3 ? SPEED_ERROR * SPEED_ERROR * leak : 0;
         }
     }
 }
@@ -237,6 +245,7 @@ void doa_assess(doa_work *work) {
     }
     for (int k = 0; k < count; k++) {
         work->levels[k] = work->level;
+        work->speed_leaks[k] = 0;
     }
     if (count == 0) {
         return;
@@ -245,8 +254,9 @@ void doa_assess(doa_work *work) {
     if (work->estimator->false_alarm < 1 && !work->whitener && !outshines_diffuse(work)) {
         allow_for_diffuse(work);
     }
-    if (work->estimator->false_alarm < 1 && work->frame.bandwidth > 0) {
-        allow_for_bandwidth(work);
+    if (work->estimator->false_alarm < 1 &&
+        (work->frame.bandwidth > 0 || work->estimator->geometry.dimensions == 3)) {
+        allow_for_stretch(work);
     }
 }
 
@@ -284,44 +294,46 @@ float doa_unshared_energy(const doa_work *work, const doa_wave *wave) {
     return energy;
 }
 
-/* What channel errors add to the bar. Their leak is one snapshot of noise, however many there are.
- */
-static float leak_allowance(doa_work *work, float white, float most) {
-    const float misfit = suspected_misfit(work);
+/* A source must be too strong for a leak of channel errors, or have its own waveform. Their leak is
+ * one snapshot of noise, however many there are. Returns how many times over it passes. */
+static float strict_margin(doa_work *work, int k, float white) {
     const int count = work->model.count;
-    const float frozen = threshold(work, 1, (float)(work->active - count), count - 1);
-    return frozen < DOA_UNREACHABLE ? doa_clamp((frozen - white) * misfit, 0, most) : most;
+    const float dimensions = (float)(work->active - count), misfit = suspected_misfit(work);
+    const float signal = signal_power(work), plausible = PLAUSIBLE_MISFIT * signal;
+    const float most = HIGHEST_GHOST * doa_max(work->misfit, plausible);
+    const float energy = own_energy(work, k);
+    const float bar = white * work->levels[k] +
+                      doa_min(work->speed_leaks[k], SPEED_GHOST * signal * (float)work->active);
+    /* Smooth errors, such as a bent array's, put most of their leak into a few ghosts. */
+    const float loudness =
+        work->waveform[k * count + k].re / doa_min(SMOOTH_GHOST * misfit, plausible);
+    if (energy >= bar + most && loudness >= 1) {
+        return 1;
+    }
+    const float frozen = threshold(work, 1, dimensions, count - 1);
+    const float leak =
+        frozen < DOA_UNREACHABLE ? doa_clamp((frozen - white) * misfit, 0, most) : most;
+    const float strength = doa_min(loudness, energy / (bar + leak));
+    if (strength >= 1 || !misfit_shows(work)) {
+        return strength;
+    }
+    const float spare = work->snapshots - (float)(count - 1);
+    const float noise =
+        doa_max(work->levels[k] - work->misfit, work->rounding) * spare / work->snapshots;
+    return doa_max(independent_energy(work, k) /
+                       (threshold(work, spare, dimensions, count - 1) * noise),
+                   strength);
 }
 
 int doa_weakest(doa_work *work, int strict) {
     const int count = work->model.count;
-    if (count == 0) {
-        return -1;
-    }
-    const float white = doa_model_threshold(work);
-    const float plausible = PLAUSIBLE_MISFIT * signal_power(work);
-    const float most = HIGHEST_GHOST * doa_max(work->misfit, plausible);
-    const float spare = work->snapshots - (float)(count - 1);
-    float allowance = -1, independent = 0, lowest = 1;
+    const float white = count > 0 ? doa_model_threshold(work) : 0;
+    float lowest = 1;
     int weakest = -1;
-    strict = strict && count > 1 && work->estimator->false_alarm < 1;
     for (int k = 0; k < count; k++) {
-        const float energy = own_energy(work, k), bar = white * work->levels[k];
-        float margin = energy / bar;
-        /* Smooth errors, such as a bent array's, put most of their leak into a few ghosts. */
-        const float power = work->waveform[k * count + k].re;
-        const float loudness = power / doa_min(SMOOTH_GHOST * suspected_misfit(work), plausible);
-        if (strict && margin >= 1 && (energy < bar + most || loudness < 1)) {
-            if (allowance < 0) {
-                allowance = leak_allowance(work, white, most);
-                independent = misfit_shows(work)
-                                  ? threshold(work, spare, (float)(work->active - count), count - 1)
-                                  : DOA_UNREACHABLE;
-            }
-            const float noise =
-                doa_max(work->levels[k] - work->misfit, work->rounding) * spare / work->snapshots;
-            margin = doa_max(doa_min(loudness, energy / (bar + allowance)),
-                             independent_energy(work, k) / (independent * noise));
+        float margin = own_energy(work, k) / (white * work->levels[k]);
+        if (strict && margin >= 1 && count > 1 && work->estimator->false_alarm < 1) {
+            margin = strict_margin(work, k, white);
         }
         if (!(margin >= lowest)) {
             lowest = margin;

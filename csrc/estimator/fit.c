@@ -49,7 +49,9 @@ static float find_waveform_covariance(doa_work *work) {
     work->vector->dots(count, count, root, root, work->variances);
     float penalty = 0;
     for (int k = 0; k < count; k++) {
-        penalty += work->ridges[k] * work->waveform[k * count + k].re;
+        float *power = &work->waveform[k * count + k].re;
+        *power = doa_max(*power, 1e-6f * work->rounding); /* rounding can leave it negative */
+        penalty += work->ridges[k] * *power;
     }
     return penalty;
 }

@@ -6,6 +6,7 @@
 
 #define LATTICE_TOLERANCE 0.005f /* wavelengths */
 #define ALIAS_TOLERANCE 0.02f    /* cycles */
+#define TOUCHING 1e-6f           /* of the array's spread */
 #define MOST_ALIAS_TRIALS 1e6f
 
 static int first_working(const doa_config *config) {
@@ -42,6 +43,7 @@ static float independent_part(const doa_geometry *geometry, int count, const flo
 /* Sets baseline number index to the shortest one that leaves the span of those before it.
  * Returns its squared length. */
 static float find_baseline(const doa_config *config, doa_geometry *geometry, int index) {
+    const float touching = TOUCHING * geometry->spread[0];
     float shortest = INFINITY;
     for (int to = 1; to < config->sensor_count; to++) {
         for (int from = 0; from < to && doa_has_channel(config, to); from++) {
@@ -57,7 +59,8 @@ static float find_baseline(const doa_config *config, doa_geometry *geometry, int
             for (int i = geometry->dimensions; i < 3; i++) {
                 vector[i] = 0;
             }
-            if (independent_part(geometry, index, vector) >= 0.01f * length) {
+            if (length <= touching * touching ||
+                independent_part(geometry, index, vector) >= 0.01f * length) {
                 shortest = length;
                 memcpy(geometry->baselines[index], vector, sizeof vector);
             }
@@ -113,7 +116,7 @@ doa_status doa_lattice_find(const doa_config *config, doa_geometry *geometry) {
             continue;
         }
         const float shortest = sqrtf(find_baseline(config, geometry, index));
-        if (shortest <= 1e-6f * geometry->spread[0] || !(geometry->spread[0] > 0)) {
+        if (shortest <= TOUCHING * geometry->spread[0] || !(geometry->spread[0] > 0)) {
             return DOA_ERROR_COINCIDENT_SENSORS;
         }
         if (isinf(shortest)) {

@@ -43,6 +43,7 @@ static void lay_out(const doa_estimator *estimator, doa_arena *arena, doa_work *
     work->ridges = doa_arena_take(arena, k, sizeof(float));
     work->variances = doa_arena_take(arena, k, sizeof(float));
     work->levels = doa_arena_take(arena, k, sizeof(float));
+    work->speed_leaks = doa_arena_take(arena, k, sizeof(float));
     work->weights = doa_arena_take(arena, m, sizeof(float));
     work->coherent = doa_arena_take(arena, m, sizeof(float));
     work->values = doa_arena_take(arena, larger(m, 2 * k), sizeof(float));

@@ -83,6 +83,7 @@ typedef struct {
     float dimensions;          /* of the residual, allowing for a noise that is not white */
     float spread;              /* the most energy that the sources' bandwidth can leave in it */
     float *levels;             /* of noise and misfit that each source must stand out from */
+    float *speed_leaks;        /* the most that a wrong speed could leak into each source */
     float *coherent;           /* the residual at each sensor that follows the waveforms */
     doa_complex *decorrelator; /* the inverse Cholesky factor of explained */
     float thresholds[DOA_MAX_SOURCES + 1]; /* in white noise, by the source count; 0 until needed */

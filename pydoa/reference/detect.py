@@ -66,7 +66,7 @@ class Model:
         self.levels = np.full(fit.count, self.level)
         self.dimensions: float = fit.freedom
         self.signal = max(frame.total - fit.left, 0) / frame.active
-        self.spread = 0.0
+        self.spread, self.speed_leaks = 0.0, np.zeros(fit.count)
         # A neighbour would move to fill a source's place, and win up to half of its energy back.
         apart = np.minimum(1 / (fit.variances * frame.active), 1) if self.guarded else 1
         self.energies = fit.powers / fit.variances * (1 + apart) / 2
@@ -74,7 +74,7 @@ class Model:
         if self.guarded and fit.count:
             if frame.settings.noise is None:
                 self._allow_for_diffuse()
-            self._allow_for_bandwidth()
+            self._allow_for_stretch()
 
     def _find_misfit(self) -> None:
         """Regresses the residual on the waveforms. By chance they take K of its L snapshots."""
@@ -119,12 +119,15 @@ class Model:
         heard = np.diag(inner(filters, diffuse @ filters)).real / fit.variances
         self.levels += power * np.maximum(heard - mean, 0)
 
-    def _allow_for_bandwidth(self) -> None:
+    def _allow_for_stretch(self) -> None:
+        """Another frequency or speed leaves a residual along each steering vector's derivative."""
         fit, frame = self.fit, self.frame
-        powers = fit.powers * (frame.bandwidth / float(frame.settings.frequency or 0) / 2) ** 2
+        edge = frame.bandwidth / float(frame.settings.frequency or 0) / 2
         radial = frame.slopes(fit.waves, fit.waves["u"])
-        self.spread = np.sum(abs(radial) ** 2 @ powers)
-        self.levels += abs(inner(fit.basis @ fit.root, radial)) ** 2 @ powers / fit.variances
+        leaks = abs(inner(fit.basis @ fit.root, radial)) ** 2 @ fit.powers / fit.variances
+        self.spread = edge**2 * np.sum(abs(radial) ** 2 @ fit.powers)
+        self.levels += edge**2 * leaks
+        self.speed_leaks = 0.15**2 * leaks * (frame.manifold.dimensions == 3)
 
     @property
     def threshold(self) -> float:
@@ -153,13 +156,16 @@ class Model:
         fit, frame, others = self.fit, self.frame, self.count - 1
         plausible = PLAUSIBLE_MISFIT * self.signal
         most = HIGHEST_GHOST * max(self.misfit, plausible)
+        bars = bars + np.minimum(self.speed_leaks, 0.1 * self.signal * frame.active)
         frozen = threshold(frame, 1, fit.freedom, others)
         allowance = (
             np.clip((frozen - self.threshold) * self.suspected, 0, most)
             if frozen < np.inf
             else most
         )
-        loudness = fit.powers / max(min(SMOOTH_GHOST * self.suspected, plausible), 1e-300)
+        loudness = fit.powers / max(
+            min(SMOOTH_GHOST * self.suspected, plausible), 1e-20 * frame.rounding
+        )
         strength = np.minimum(loudness, self.energies / (bars + allowance))
         if not self.misfit_shows:
             return strength

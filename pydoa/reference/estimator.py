@@ -32,6 +32,11 @@ def _empty_records(count: int) -> Matrix:
     return records
 
 
+def _finite(matrix: Matrix) -> Matrix:
+    check(lib.DOA_OK if np.isfinite(matrix).all() else lib.DOA_ERROR_NOT_FINITE)
+    return matrix
+
+
 class Estimator:
     """`pydoa.Estimator` in NumPy: the same arguments, and the same results."""
 
@@ -55,8 +60,6 @@ class Estimator:
         """Each sensor's row of the channels' data, calibrated."""
         working, gains = self.manifold.working[:, None], self.settings.calibration
         rows = np.where(working, rows[self.settings.channel_map], 0).astype(complex)
-        if not np.isfinite(rows).all():
-            check(lib.DOA_ERROR_NOT_FINITE)
         return rows if gains is None else rows / np.where(working, gains[:, None], 1)
 
     def _frame(self, raw: Matrix, snapshots: float, **more: Any) -> Frame:
@@ -72,7 +75,7 @@ class Estimator:
         bandwidth: float | None = None,
         clipped: Sequence[int] = (),
     ) -> Sources:
-        data = self._at_sensors(as_frame(snapshots, self._channels))
+        data = _finite(self._at_sensors(as_frame(snapshots, self._channels)))
         details = frame_details(self._channels, independent, rate, bandwidth, clipped)
         worth = np.clip(details["independent"] or np.inf, 1, data.shape[1])
         frame = self._frame(covariance(data), worth, data=data, bandwidth=details["bandwidth"])
@@ -80,11 +83,12 @@ class Estimator:
 
     def estimate_covariance(self, matrix: ArrayLike, snapshots: float = 50) -> Sources:
         given = as_covariance(matrix, self._channels, snapshots)
-        raw = adjoint(self._at_sensors(adjoint(self._at_sensors(given))))
+        raw = _finite(adjoint(self._at_sensors(adjoint(self._at_sensors(given)))))
+        frame = self._frame(raw, min(snapshots, lib.DOA_MAX_SNAPSHOTS))
         tolerance = 1e-4 * np.trace(raw).real
         if abs(raw - adjoint(raw)).max() > tolerance or np.linalg.eigvalsh(raw)[0] < -tolerance:
             check(lib.DOA_ERROR_NOT_COVARIANCE)
-        return self._estimate(self._frame(raw, min(snapshots, lib.DOA_MAX_SNAPSHOTS)), 0, [])
+        return self._estimate(frame, 0, [])
 
     def estimate_batch(self, frames: ArrayLike, threads: int = 1) -> Batch:
         stack = as_frames(frames, self._channels)
@@ -134,7 +138,7 @@ class Estimator:
         return waves
 
     def waveforms(self, snapshots: ArrayLike, found: Sources) -> Matrix:
-        data = self._at_sensors(as_frame(snapshots, self._channels))
+        data = _finite(self._at_sensors(as_frame(snapshots, self._channels)))
         frame, waves = self._frame(covariance(data), 1), self._waves(found)
         left_out = np.isin(np.arange(len(data)), found.dead + found.suspects)
         frame = replace(frame, weights=np.where(left_out, 0, frame.weights))

@@ -91,7 +91,7 @@ class Fit:
         self.explained = inner(self.basis, frame.covariance @ self.basis)
         self.cross = self.projector @ frame.covariance @ self.basis
         self.waveform = inner(self.root, self.explained @ self.root)  # of the posterior means
-        self.powers = np.diag(self.waveform).real
+        self.powers = np.maximum(np.diag(self.waveform).real, 1e-6 * frame.rounding)
         self.variances = np.sum(abs(self.root) ** 2, axis=0)
         self.cost = frame.total - np.trace(self.explained).real
         self.freedom = frame.active - self.count
