@@ -42,7 +42,8 @@ def cases() -> Iterator[tuple[str, PipelineSettings, Work]]:
         # Laid out as the library takes them, so that neither side spends its time on a copy.
         frames = scene.frames(rng, count, snapshots).astype(np.complex64).swapaxes(1, 2).copy()
         work = partial(whole_frames, frames.swapaxes(1, 2), int16)
-        name = f"{columns * rows} sensors x {snapshots:,} snapshots" + ", int16" * int16
+        name = f"{columns * rows} sensors x {snapshots:,} snapshot" + "s" * (snapshots > 1)
+        name += ", int16" * int16
         yield (
             name,
             PipelineSettings(Settings(scene.array, frequency=scene.frequency), "frames"),
