@@ -54,7 +54,7 @@ clean:
 
 .venv/.tools:
 	$(PYTHON) -m venv .venv
-	$(INSTALL) "pip>=23.1" scikit-build-core cffi setuptools cmake ninja
+	$(INSTALL) "pip>=23.1" scikit-build-core cffi "setuptools>=70.1" cmake ninja
 	touch $@
 
 $(BUILD)/.installed: pyproject.toml .venv/.tools
