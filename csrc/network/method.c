@@ -2,18 +2,33 @@
  * in both, the learning loop's model stands wherever the data shows that it is needed. */
 #include "network/method.h"
 
+#include <math.h>
+
 #define MOST_MISSED 0.02f /* of the energy, that the network may leave and the loop explain */
+#define WIDEST_POWERS 12  /* strongest over weakest; a network is trained on up to 9 */
+#define CLEAN_FIT 7e-4f   /* the share of the energy left, below which */
+#define LEAST_GAIN 1.28f  /* one more source must divide it by this */
 
 typedef struct {
     doa_waves waves;
     float left;
     float bar; /* the energy that one of its sources must explain */
-    int outside, stands_out;
+    int outside, stands_out, uneven;
 } candidate;
+
+static int is_uneven(const doa_work *work) {
+    const int count = work->model.count;
+    float weakest = INFINITY, strongest = 0;
+    for (int k = 0; k < count; k++) {
+        weakest = doa_min(work->waveform[k * count + k].re, weakest);
+        strongest = doa_max(work->waveform[k * count + k].re, strongest);
+    }
+    return strongest > WIDEST_POWERS * weakest;
+}
 
 /* Notes the assessed model, with its directions in the given place. */
 static candidate note(doa_work *work, doa_wave *place) {
-    candidate noted = {{0, place}, work->left, 0, doa_leaves_field(work), 0};
+    candidate noted = {{0, place}, work->left, 0, doa_leaves_field(work), 0, is_uneven(work)};
     doa_copy_waves(&work->model, &noted.waves);
     if (work->model.count > 0) {
         noted.bar = doa_model_threshold(work) * doa_max(work->level, work->rounding);
@@ -69,7 +84,8 @@ static void network_alone(doa_work *work, int count) {
     const int backed = is_single(work)
                            ? work->estimator->sources || proposed.stands_out || check.waves.count
                            : check.waves.count == count;
-    if (!backed || check.outside || missed > MOST_MISSED * work->total + check.bar) {
+    const int untrained = check.outside || (check.uneven && !work->estimator->sources);
+    if (!backed || untrained || missed > MOST_MISSED * work->total + check.bar) {
         const candidate looped = is_single(work) ? better_of_two_starts(work) : check;
         restore(work, &looped);
         return;
@@ -94,7 +110,7 @@ static void sort_along_line(doa_waves *waves) {
 }
 
 /* The better fit for this count, the network's refined or the loop's. */
-static candidate fit_count(doa_work *work, int count, const candidate *looped, float *share_left) {
+static candidate fit_count(doa_work *work, int count, const candidate *looped, float *shares) {
     doa_take_proposal(work, count);
     doa_hold(work);
     const float proposed_left = doa_share_left(work);
@@ -106,9 +122,18 @@ static candidate fit_count(doa_work *work, int count, const candidate *looped, f
     }
     sort_along_line(&work->model);
     doa_hold(work);
-    doa_record_evidence(work, proposed_left, *share_left);
-    *share_left = doa_share_left(work);
+    doa_record_evidence(work, proposed_left, shares[count - 1]);
+    shares[count] = doa_share_left(work);
     return note(work, work->proposal->fits + count * (count - 1) / 2);
+}
+
+/* The judge takes a source that is far stronger than the rest for two that coincide. Where the fit
+ * is clean enough to show such a pair, it must. */
+static int undo_splits(int count, const float *shares) {
+    while (shares[count - 1] < CLEAN_FIT && shares[count - 1] < LEAST_GAIN * shares[count]) {
+        count--;
+    }
+    return count;
 }
 
 /* On one snapshot false_alarm decides only whether anything is there; the count is the likeliest.
@@ -117,11 +142,11 @@ static void choose_count(doa_work *work, const candidate *looped) {
     const int known = work->estimator->sources;
     const int most = known ? known : work->estimator->proposer->model.max_sources;
     candidate fits[DOA_MODEL_MAX_SOURCES];
-    float share_left = 1;
+    float shares[DOA_MODEL_MAX_SOURCES + 1] = {1}; /* that each count leaves */
     for (int count = known ? known : 1; count <= most; count++) {
-        fits[count - 1] = fit_count(work, count, looped, &share_left);
+        fits[count - 1] = fit_count(work, count, looped, shares);
     }
-    const candidate *fit = &fits[(known ? known : doa_judge(work)) - 1];
+    const candidate *fit = &fits[(known ? known : undo_splits(doa_judge(work), shares)) - 1];
     int stands = known || fit->stands_out;
     if (looped->outside && looped->waves.count <= fit->waves.count) {
         stands = beats(fit, looped, 1);

@@ -16,6 +16,8 @@ from pydoa.reference.view import View
 
 EDGE = 0.05  # beamwidths past the trained field that still count as in it
 MOST_MISSED = 0.02  # of the energy, that the network may leave and the loop explain
+WIDEST_POWERS = 12  # strongest over weakest; a network is trained on up to 9
+CLEAN_FIT, LEAST_GAIN = 7e-4, 1.28
 
 
 def _hold(frame: Frame, waves: Matrix) -> Model:
@@ -110,7 +112,9 @@ class Proposer:
             check = self._better_of_two_starts(check)
             backed = check.count == proposed.count
         missed = max(proposed.left - check.left, 0)
-        if not backed or self._outside(check) or missed > MOST_MISSED * frame.total + _bar(check):
+        uneven = check.count and check.fit.powers.max() > WIDEST_POWERS * check.fit.powers.min()
+        untrained = self._outside(check) or (uneven and not self.settings.sources)
+        if not backed or untrained or missed > MOST_MISSED * frame.total + _bar(check):
             return _hold(frame, (self._better_of_two_starts(check) if single else check).fit.waves)
         proposed.levels += 2 * frame.snapshots * missed / proposed.count
         return proposed
@@ -149,7 +153,11 @@ class Proposer:
         counts = [known] if known else range(1, most + 1)
         proposals = [_hold(looped.frame, self._proposal(outputs, count)) for count in counts]
         fits = [self._fit(proposed, looped) for proposed in proposals]
-        fit = fits[0 if known else self._judge(outputs[:most], proposals, fits)]
+        n = 0 if known else self._judge(outputs[:most], proposals, fits)
+        # Where the fit is clean enough to show that a strong source is a pair, it must.
+        while n and _share_left(fits[n - 1]) < min(CLEAN_FIT, LEAST_GAIN * _share_left(fits[n])):
+            n -= 1
+        fit = fits[n]
         if self._outside(looped) and looped.count <= fit.count:
             stands = _beats(fit, looped, 1)
         elif looped.count >= (known or 1):
