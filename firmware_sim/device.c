@@ -155,7 +155,7 @@ static const doa_complex *widen(const doa_wire_field *pairs, float scale, pool *
     const size_t count = pairs->bytes / (2 * sizeof *parts);
     doa_complex *values = (doa_complex *)pool_take(spare, count * sizeof *values);
     for (size_t i = 0; values && i < count; i++) {
-        values[i] = (doa_complex){parts[2 * i] * scale, parts[2 * i + 1] * scale};
+        values[i] = (doa_complex){(float)parts[2 * i] * scale, (float)parts[2 * i + 1] * scale};
     }
     return values;
 }

@@ -13,12 +13,15 @@ from hypothesis import strategies as st
 
 from pydoa._native import ffi, lib
 from pydoa.array import Array
+from pydoa.estimator import Estimator
 from pydoa.link import LinkError
 from pydoa.link.messages import DROP_CAUSES, Reply, config_message
 from pydoa.link.ports import Port
 from pydoa.link.wire import TAGS, Decoder, Packet, encode, field
 from pydoa.pipeline import PipelineSettings
+from pydoa.report import Report
 from pydoa.settings import Settings
+from pydoa.simulate import Scene
 
 PAGE = (Path(__file__).parent.parent / "docs" / "protocol.md").read_text("utf-8")
 HELLO, CONFIGURE, ADJUST, FRAME, SAMPLES, COUNTERS, KERNEL = range(1, 8)
@@ -176,6 +179,54 @@ def test_parts_are_taken_only_in_order(configured):
     assert part(10, 40).offset == part(0, 0).offset == part(9, 20, SAMPLES).offset == 9
     assert configured.send(whole(FRAME, sequence + 1, SNAPSHOT))[::2] == (POSITION, sequence, 9)
     assert Reply(part(5, 40).part).reports()[0].result.count == 1
+
+
+def test_a_frame_may_carry_what_a_demodulator_knows(configured):
+    scene = Scene(SETTINGS.array, 20, snr_db=20)
+    data = scene.snapshots(np.random.default_rng(0), 40)
+    facts = {"independent": 9, "rate": 400, "bandwidth": 200}
+    message = field("data", data.T.astype("<c8").tobytes()) + field("clipped", b"\4" + bytes(127))
+    for name, value in zip(
+        ["independent", "sample_rate", "bandwidth"], facts.values(), strict=True
+    ):
+        message += field(name, struct.pack("<f", value))
+    found = Report(configured.ask(FRAME, message).reports()[0]).sources
+    expected = Estimator(SETTINGS.array, frequency=6000).estimate(data, **facts, clipped=[2])
+    assert found.clipped == (2,)
+    for name in "azimuth", "azimuth_std", "frequency_offset":
+        np.testing.assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-3)
+
+
+def test_a_reply_past_the_limit_is_a_status_alone(raw):
+    raw.ask(HELLO)
+    raw.ask(CONFIGURE, config_message(PipelineSettings(SETTINGS, "complex64", snapshots=1).to_c()))
+    data, sequence = field("data", bytes(32 * 20_000)), raw.next()
+    for at in range(0, len(data), 60_000):
+        answer = raw.send(Packet(SAMPLES, 0, sequence, len(data), at, data[at : at + 60_000]))
+    assert [name for name, _ in Reply(answer.part).fields] == ["outcome"]
+    assert Reply(answer.part).status == lib.DOA_ERROR_LIMIT
+
+
+def test_the_simulator_listens_while_it_sends_a_long_reply(configured):
+    long = word("kernel", 2, 0, 300, 1, 0) + field("data", bytes(2400))
+    first, second = whole(KERNEL, configured.next(), long), whole(COUNTERS, configured.next())
+    configured.port.write(encode(first) + bytes(200_000) + encode(second))  # nothing is read yet
+    answers = []
+    while len(answers) < 2 and (data := configured.port.read(10)):
+        answers += configured.decoder.feed(data)
+    assert [answer.type for answer in answers] == [KERNEL + 128, COUNTERS + 128]
+
+
+def test_null_arguments_give_a_status():
+    empty = ffi.new("doa_wire_reader *")[0]
+    assert {
+        lib.doa_wire_decode(ffi.NULL, ffi.NULL, 0, ffi.NULL, ffi.NULL),
+        lib.doa_wire_encode(ffi.NULL, ffi.NULL, 0, ffi.NULL),
+        lib.doa_wire_read(ffi.NULL, ffi.NULL),
+        lib.doa_wire_find(empty, ffi.NULL, 1, ffi.NULL),
+        lib.doa_wire_read_config(empty, ffi.NULL),
+        lib.doa_wire_run_kernel(empty, ffi.NULL, 0, ffi.NULL),
+    } == {lib.DOA_ERROR_ARGUMENT}
 
 
 def test_a_device_says_when_it_has_no_session_or_no_settings(raw):

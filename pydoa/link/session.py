@@ -62,7 +62,7 @@ class Session:
         return request
 
     def _wait(self, request: Request) -> Reply:
-        for _ in range(_MOST_RESTARTS + 1):
+        for _ in range(_MOST_RESTARTS):
             # After any exception in here, Ctrl-C too, the next call starts from a known state.
             was_in_step, self._in_step = self._in_step, False
             try:

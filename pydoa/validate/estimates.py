@@ -77,7 +77,8 @@ def _scenes(rng: np.random.Generator) -> Iterator[tuple[str, Scene, int, dict[st
     yield "6 x 4, noise alone", benchmark(azimuth=(), elevation=()), 10, {}
     cloud = Array(rng.uniform(-0.2, 0.2, (11, 3)))
     yield "3D", Scene(cloud, (130, -40), (35, -50)), 30, {}
-    line = Scene(Array.ula(16, 0.125), (-14.0, 3.0, 16.0), snr_db=30)
+    # One waveform gives the sources like amplitudes, as the shipped model expects.
+    line = Scene(Array.ula(16, 0.125), (-20.0, -7.0, 5.0, 18.0), snr_db=35, coherent=True)
     for method in "auto", *METHODS[3:]:
         yield f"line, {method}", line, 1, {"method": method}
 
