@@ -1,10 +1,40 @@
 """Faults that users reported of similar software. Each has a test, here or beside its topic."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
+
+REPORTS = [
+    "pyroomacoustics 121",
+    "pyroomacoustics 140",
+    "pyArgus 3",
+    "arlpy 30",
+    "krakensdr_docs 27",
+    "gr-doa 9",
+    "gr-doa 26",
+    "seeed-voicecard 309",
+    "ODAS 280",
+    "ODAS 206",
+    "uf-mil mil2 549",
+    "CMSIS-DSP 172",
+    "CMSIS_5 258, 1475",
+    "CMSIS-NN 214",
+    "tflite-micro 2602",
+    "kissfft 40",
+    "pyserial 729",
+    "pyserial 182",
+    "pyserial 86",
+    "ping-protocol 124",
+]
+
+
+def test_every_report_has_a_test():
+    code = "".join(path.read_text("utf-8") for path in Path(__file__).parent.rglob("*.py"))
+    assert set(re.findall(r'mark\.report\("([^"]+)"\)', code)) == set(REPORTS)
 
 
 @pytest.mark.report("krakensdr_docs 27")
