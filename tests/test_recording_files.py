@@ -243,6 +243,11 @@ def test_csv_samples(tmp_path):
     for header in "", "a,b,c,d", "0,1,2,3":
         np.savetxt(path, PCM, "%d", ",", header=header, comments="")
         assert np.array_equal(open_recording(path, 4).read(), PCM)
+    np.savetxt(path, np.c_[np.arange(300), PCM], "%d", ",", header=",0,1,2,3", comments="")
+    assert np.array_equal(open_recording(path, 4).read(), PCM)
+    path.write_text("n/a,1,2,3\n4,5,6,7\n")
+    with pytest.raises(ValueError, match="line 1, column 1"):
+        open_recording(path, 4)
     np.savetxt(path, np.c_[np.arange(300) / 500, PCM], "%g", ";", header="Time (s);a;b;c;d")
     recording = open_recording(path, 4)
     assert recording.rate == pytest.approx(500)

@@ -178,9 +178,12 @@ def open_csv(path: Path) -> Variables:
         raise ValueError("no rows of numbers found")
     body = table.rows[first:]
     width = max(len(row.cells) for row in body)
-    if body[0].cells[-2:] == [str(width - 2), str(width - 1)] or not is_number(body[0][0]):
+    start = 0 if body[0][0] else 1  # pandas heads its column of row numbers with nothing
+    if body[0].cells[start:] == [str(n) for n in range(width - start)]:
         body = body[1:]  # columns headed by their numbers
-    values = np.array(table.values(body, {str(n + 1): n for n in range(width)}))
+    else:
+        start = 0
+    values = np.array(table.values(body, {str(n + 1): n for n in range(start, width)}))
     heading = table.rows[-len(body) - 1][0].lower() if len(body) < len(table.rows) else ""
     if not re.fullmatch(r"#? ?(t|time|seconds)([ _]*[(\[]?s[)\]]?)?", heading) or len(body) < 2:
         return {"": Variable.of(values)}
