@@ -138,7 +138,7 @@ def main() -> None:
     best = dict.fromkeys(runners, np.inf)
     for _ in range(30):  # in turns, so that a busy moment hits all alike
         for (name, n), (call, _) in runners.items():
-            calls = max(2, 500 // n)
+            calls = max(5, 500 // n)
             seconds = timeit.timeit(call, timer=time.process_time, number=calls)
             best[name, n] = min(best[name, n], 1e6 * seconds / calls / n)
 

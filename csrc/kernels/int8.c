@@ -2,7 +2,7 @@
 #include "vector/int8.h"
 #include "complex_math.h"
 
-#define BATCH 96 /* inputs that pass a strip of weights together, all within the first cache */
+#define BATCH 24 /* inputs that pass a strip of weights together, all within the first cache */
 
 doa_strip_function *doa_strip_for(doa_backend backend) {
     if (!doa_backend_available(backend)) {

@@ -10,7 +10,7 @@ from pydoa.errors import check
 from pydoa.network.model import TOP, Model
 
 _CACHE_LINE = 64
-_BATCH = 96  # inputs that doa_int8_forward takes through a layer together
+_BATCH = 24  # inputs that doa_int8_forward takes through a layer together
 
 # Looked up once: a forward pass takes only a few times as long as these do.
 _INT8, _INT32 = np.dtype(np.int8), np.dtype(np.int32)

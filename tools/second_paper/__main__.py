@@ -56,7 +56,7 @@ def plot(results: dict[str, Curves]) -> Figure:
 @click.option("--scenes", type=click.IntRange(1), help="At each SNR.  [default: 2000]")
 @click.option("--steps", default=300, show_default=True, help="Of training, for each shape.")
 @click.option("--seed", default=2019, show_default=True)
-@click.option("--output", type=Path, default="build/second_paper", show_default=True)
+@click.option("--output", type=Path, default="build/second-paper", show_default=True)
 def main(names: tuple[str, ...], scenes: int | None, steps: int, seed: int, output: Path) -> None:
     """Runs the named experiments, or all. `shapes` needs PyTorch.
 

@@ -50,7 +50,7 @@ typedef struct {
 } doa_int8_stack;
 
 /* Runs one of an open model's stacks on count inputs, and gives the last layer's sums. The scratch
- * holds at least 2 x widest bytes; a batch is fastest with 96 times that. */
+ * holds at least 2 x widest bytes; a batch is fastest with 24 times that. */
 doa_status doa_int8_forward(doa_backend backend, const doa_int8_stack *stack, int count,
                             const int8_t *inputs, void *scratch, size_t scratch_bytes,
                             int32_t *sums);
