@@ -18,7 +18,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from pydoa.files.recording import warn_truncated
-from pydoa.files.text import Table, is_number
+from pydoa.files.text import Table
 
 MAX_LOADED_VALUES = 2**29  # in one variable of a format that must be loaded whole
 
