@@ -104,7 +104,9 @@ def test_faults_are_recovered_from_and_told(cli, monkeypatch):
 
 
 def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    # ps deadlocks when AddressSanitizer is preloaded into it.
+    command, plain = ["ps", "-o", "stat=", "-p", str(pid)], os.environ | {"LD_PRELOAD": ""}
+    state = subprocess.run(command, env=plain, capture_output=True, text=True, timeout=10)
     return state.stdout.strip()[:1] not in ("", "Z")
 
 
