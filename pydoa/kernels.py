@@ -94,7 +94,8 @@ def grid_criterion(
     check(
         lib.doa_grid_criterion(
             *(BACKENDS.index(backend), sensors, _given(residual, sensors, sensors)),
-            *(sources, _given(basis, sensors, sources), points, _given(steering.T, points, sensors)),
+            *(sources, _given(basis, sensors, sources)),
+            *(points, _given(steering.T, points, sensors)),
             *(_empty(lib.DOA_CRITERION_SCRATCH, points)[1], ffi.from_buffer("float[]", values)),
         )
     )

@@ -117,11 +117,12 @@ static void find_misfit(doa_work *work) {
 }
 
 /* The energy that the fit would lose without source k. A neighbour would move to fill the gap,
- * which for two that nearly coincide wins half of it back. */
-static float own_energy(const doa_work *work, int k) {
+ * which for two that nearly coincide wins back half of its excess. */
+float doa_own_energy(const doa_work *work, int k) {
     const float energy = work->waveform[k * work->model.count + k].re / work->variances[k];
     const float apart = doa_min(1 / (work->variances[k] * (float)work->active), 1);
-    return work->estimator->false_alarm < 1 ? energy * (1 + apart) / 2 : energy;
+    const float regained = doa_max(energy - work->level, 0) * (1 - apart) / 2;
+    return work->estimator->false_alarm < 1 ? energy - regained : energy;
 }
 
 /* Whether every source stands above the loudest that isotropic noise could be in any direction. */
@@ -130,7 +131,7 @@ static int outshines_diffuse(doa_work *work) {
     const float room = (float)work->active - bound * (float)work->model.count;
     const float bar = work->left * bound * doa_white_threshold(work, work->model.count);
     for (int k = 0; k < work->model.count; k++) {
-        if (work->weighted || own_energy(work, k) * room <= bar) {
+        if (work->weighted || doa_own_energy(work, k) * room <= bar) {
             return 0;
         }
     }
@@ -170,12 +171,14 @@ static void allow_for_diffuse(doa_work *work) {
     multiply_diffuse(work, spread, (float *)(spread + sensors * count));
     work->vector->inner(count, count, sensors, work->basis, spread, seen, count, 0);
 
-    float match = 0, square = 0, mean = (float)work->active, outside = 0, inside = 0;
+    float match = 0, square = 0, unevenness = 0, mean = (float)work->active, outside = 0,
+          inside = 0;
     for (int n = 0; n < sensors; n++) {
         for (int m = n; m < sensors; m++) {
             const float g = work->estimator->diffuse[n * sensors + m] * weights[m] * weights[n];
             match += (m > n ? 2 : 1) * g * work->residual[n * sensors + m].re;
             square += (m > n ? 2 : 1) * g * g;
+            unevenness += (m > n ? 2 : 0) * g * g;
         }
     }
     work->vector->dots(1, sensors * count, spread, spread, &outside);
@@ -186,18 +189,23 @@ static void allow_for_diffuse(doa_work *work) {
     mean /= dimensions;
     const float variation = square - 2 * outside + inside - dimensions * mean * mean;
     const float excess = match - work->left * mean;
-    if (variation < 1e-5f * square ||
-        excess < 2 * work->level * sqrtf(variation / work->snapshots)) {
+    const int shows = variation >= 1e-5f * square &&
+                      excess >= 2 * work->level * sqrtf(variation / work->snapshots);
+    /* On a small array a ghost can take up all that would show such noise. */
+    if (!shows && variation >= 0.25f * unevenness) {
         return;
     }
-    const float power = doa_min(excess / variation, work->level / mean);
-    const float unevenness = power * power * variation / (work->level * work->level * dimensions);
-    work->dimensions /= 1 + unevenness;
+    const float all = work->level / doa_max(mean, 1e-6f),
+                power = shows ? doa_min(excess / variation, all) : all;
+    const float most = shows ? DOA_UNREACHABLE : work->level / 2;
+    work->dimensions /=
+        shows ? 1 + power * power * variation / (work->level * work->level * dimensions) : 1;
     const doa_product product = doa_times(count, count, count, seen, work->root, spread);
     work->vector->multiply(&product);
     work->vector->dots(count, count, work->root, spread, work->values);
     for (int k = 0; k < count; k++) {
-        work->levels[k] += power * doa_max(work->values[k] / work->variances[k] - mean, 0);
+        work->levels[k] +=
+            doa_clamp(power * (work->values[k] / work->variances[k] - mean), 0, most);
     }
 }
 
@@ -294,35 +302,54 @@ float doa_unshared_energy(const doa_work *work, const doa_wave *wave) {
     return energy;
 }
 
-/* A source must be too strong for a leak of channel errors, or have its own waveform. Their leak is
- * one snapshot of noise, however many there are. Returns how many times over it passes. */
-static float strict_margin(doa_work *work, int k, float white) {
+/* The most that channel errors could leak into a ghost. */
+static float highest_ghost(const doa_work *work) {
+    return HIGHEST_GHOST * doa_max(work->misfit, PLAUSIBLE_MISFIT * signal_power(work));
+}
+
+static float speed_leak(const doa_work *work, int k) {
+    return doa_min(work->speed_leaks[k], SPEED_GHOST * signal_power(work) * (float)work->active);
+}
+
+/* What a source that has another's waveform must explain beyond the noise. The leak of channel
+ * errors is one snapshot of noise, however many snapshots there are. */
+static float leak(doa_work *work, int k, float white) {
     const int count = work->model.count;
-    const float dimensions = (float)(work->active - count), misfit = suspected_misfit(work);
-    const float signal = signal_power(work), plausible = PLAUSIBLE_MISFIT * signal;
-    const float most = HIGHEST_GHOST * doa_max(work->misfit, plausible);
-    const float energy = own_energy(work, k);
-    const float bar = white * work->levels[k] +
-                      doa_min(work->speed_leaks[k], SPEED_GHOST * signal * (float)work->active);
-    /* Smooth errors, such as a bent array's, put most of their leak into a few ghosts. */
-    const float loudness =
-        work->waveform[k * count + k].re / doa_min(SMOOTH_GHOST * misfit, plausible);
-    if (energy >= bar + most && loudness >= 1) {
-        return 1;
-    }
-    const float frozen = threshold(work, 1, dimensions, count - 1);
-    const float leak =
-        frozen < DOA_UNREACHABLE ? doa_clamp((frozen - white) * misfit, 0, most) : most;
-    const float strength = doa_min(loudness, energy / (bar + leak));
-    if (strength >= 1 || !misfit_shows(work)) {
-        return strength;
-    }
+    const float frozen = threshold(work, 1, (float)(work->active - count), count - 1);
+    const float most = highest_ghost(work), likely = (frozen - white) * suspected_misfit(work);
+    return speed_leak(work, k) + (frozen < DOA_UNREACHABLE ? doa_clamp(likely, 0, most) : most);
+}
+
+/* How many times over source k passes with the others' waveforms projected out. */
+static float independence(const doa_work *work, int k) {
+    const int count = work->model.count;
     const float spare = work->snapshots - (float)(count - 1);
+    if (!misfit_shows(work)) {
+        return 0;
+    }
     const float noise =
         doa_max(work->levels[k] - work->misfit, work->rounding) * spare / work->snapshots;
-    return doa_max(independent_energy(work, k) /
-                       (threshold(work, spare, dimensions, count - 1) * noise),
-                   strength);
+    return independent_energy(work, k) /
+           (threshold(work, spare, (float)(work->active - count), count - 1) * noise);
+}
+
+float doa_price(doa_work *work, int k) {
+    const float white = doa_model_threshold(work);
+    const int own = work->model.count < 2 || independence(work, k) >= 1;
+    return white * work->levels[k] + (own ? 0 : leak(work, k, white));
+}
+
+/* A source must be too strong for a leak, or have its own waveform. */
+static float strict_margin(doa_work *work, int k, float white) {
+    const float energy = doa_own_energy(work, k), bar = white * work->levels[k];
+    /* Smooth errors, such as a bent array's, put most of their leak into a few ghosts. */
+    const float loudness =
+        work->waveform[k * work->model.count + k].re /
+        doa_min(SMOOTH_GHOST * suspected_misfit(work), PLAUSIBLE_MISFIT * signal_power(work));
+    if (loudness >= 1 && energy >= bar + speed_leak(work, k) + highest_ghost(work)) {
+        return 1;
+    }
+    return doa_max(independence(work, k), doa_min(loudness, energy / (bar + leak(work, k, white))));
 }
 
 int doa_weakest(doa_work *work, int strict) {
@@ -331,7 +358,7 @@ int doa_weakest(doa_work *work, int strict) {
     float lowest = 1;
     int weakest = -1;
     for (int k = 0; k < count; k++) {
-        float margin = own_energy(work, k) / (white * work->levels[k]);
+        float margin = doa_own_energy(work, k) / (white * work->levels[k]);
         if (strict && margin >= 1 && count > 1 && work->estimator->false_alarm < 1) {
             margin = strict_margin(work, k, white);
         }
@@ -347,7 +374,7 @@ int doa_weakest_crowded(const doa_work *work) {
     int weakest = -1;
     for (int k = 0; k < work->model.count; k++) {
         if (work->variances[k] * (float)work->active > CROWDED &&
-            (weakest < 0 || own_energy(work, k) < own_energy(work, weakest))) {
+            (weakest < 0 || doa_own_energy(work, k) < doa_own_energy(work, weakest))) {
             weakest = k;
         }
     }

@@ -74,8 +74,8 @@ static void diagnose(const doa_work *work, int m, float noise, doa_result *resul
     const doa_complex gain = gain_as(work, m, m, &predicted);
     const float observed = work->covariance[m * work->sensors + m].re;
     const float power = work->total / (float)work->active;
-    /* Coherent sources can cancel at a sensor, which is then quiet and sound. */
-    const int expected = predicted + noise > 1e-3f * power;
+    /* Coherent sources can cancel at a sensor, which is then quiet, sound and hard to predict. */
+    const int expected = predicted + noise > 0.25f * power;
     const float unexplained = doa_max(observed - c_norm(gain) * predicted, noise);
     const int telling = predicted * work->snapshots > 30 * unexplained;
     if (expected && observed < 0.1f * (predicted + noise)) {

@@ -128,7 +128,7 @@ static doa_status estimate(doa_work *work, doa_result *result) {
         doa_propose(work);
     }
     status = learn_afresh(work, 1);
-    for (int pass = 1; status == DOA_OK && pass < MOST_PASSES && doa_reweigh_sensors(work);
+    for (int pass = 1; status == DOA_OK && pass < MOST_PASSES && doa_reweigh_sensors(work, pass);
          pass++) {
         status = learn_afresh(work, 0);
     }

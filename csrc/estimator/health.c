@@ -6,10 +6,15 @@
 #define SILENT 0.01f    /* of the median sensor's power */
 #define OUTLIER 20      /* times the median sensor's misfit, and */
 #define GROSS 0.4f      /* this share of the signal's power */
-#define UNEVEN 0.1f     /* relative spread of the noise powers that is worth weighting for */
+#define UNEVEN 0.03f    /* relative spread of the noise powers that is worth weighting for */
 #define FEW_SNAPSHOTS 4 /* below which a sensor can be quiet or constant by chance */
 #define SMALL_ARRAY 12  /* sensors, up to which a reversed one can bend the whole fit */
 #define DISTORTED 0.15f
+
+/* The most that unequal noise makes a ghost explain, over the noise: at first, and once weighted.
+ */
+#define WEAK 10
+#define FAINT 1.5f
 
 static int is_working(const doa_work *work, int m) {
     return work->states[m] == DOA_SENSOR_WORKING;
@@ -101,9 +106,10 @@ static void find_freedom(const doa_work *work, float *freedom) {
     }
 }
 
-static int leave_out_outliers(doa_work *work, const float *freedom) {
+static int leave_out_outliers(doa_work *work) {
     const float gross = GROSS * (work->total - work->left) / (float)work->active;
-    float *errors = work->values, worst = 0;
+    float *errors = work->values, *freedom = work->temporary, worst = 0;
+    find_freedom(work, freedom);
     for (int m = 0; m < work->sensors; m++) {
         errors[m] = work->coherent[m] / (freedom[m] * freedom[m]);
         worst = doa_max(errors[m], worst);
@@ -119,38 +125,129 @@ static int leave_out_outliers(doa_work *work, const float *freedom) {
     return worst > bar;
 }
 
+/* Scales the values to a mean of one over the working sensors, and returns their variance. */
+static float relative_variance(const doa_work *work, float *values, float *mean) {
+    float variance = 0;
+    *mean = 0;
+    for (int m = 0; m < work->sensors; m++) {
+        *mean += is_working(work, m) ? values[m] / (float)work->active : 0;
+    }
+    for (int m = 0; m < work->sensors; m++) {
+        values[m] = is_working(work, m) ? values[m] / *mean : 1;
+        variance += (values[m] - 1) * (values[m] - 1);
+    }
+    return variance / (float)(work->active - 1);
+}
+
+/* Whether powers that were each averaged over so many snapshots differ by more than chance. */
+static int is_uneven(const doa_work *work, float variance, float snapshots) {
+    const float active = (float)work->active;
+    return variance >= (1 + sqrtf(32 / active) + 2 / active) / snapshots + UNEVEN * UNEVEN;
+}
+
+/* H spreads each sensor's noise over the others: diag E = |H|^2 noise. A few multiplicative
+ * steps undo that, and keep the noise positive. */
+static void unmix(const doa_work *work, const float *seen, float *noise, float *ratios) {
+    const int sensors = work->sensors, count = work->model.count;
+    doa_complex *h = work->square;
+    if (count == 0 || work->active > 8 * count) {
+        return; /* the spread is then too small to matter */
+    }
+    doa_product product = doa_times_adjoint(sensors, sensors, count, work->basis, work->basis, h);
+    work->vector->multiply(&product);
+    for (int m = 0; m < sensors; m++) {
+        h[m * sensors + m].re -= 1;
+    }
+    for (int step = 0; step < 8; step++) {
+        for (int m = 0; m < sensors; m++) {
+            float mixed = 0;
+            for (int n = 0; n < sensors; n++) {
+                mixed += c_norm(h[m * sensors + n]) * noise[n];
+            }
+            ratios[m] = seen[m] / mixed;
+        }
+        for (int m = 0; m < sensors; m++) {
+            noise[m] *= ratios[m];
+        }
+    }
+}
+
 /* Weighs each sensor by its noise: the residual that follows no source's waveform. */
-static int equalise(doa_work *work, const float *freedom) {
+static int equalise(doa_work *work) {
     const int sensors = work->sensors;
-    const float active = (float)work->active, spare = work->snapshots - (float)work->model.count;
-    float *noise = work->values, mean = 0, variance = 0;
-    if (work->whitener || spare < FEW_SNAPSHOTS || work->active - work->model.count < 3) {
+    const float spare = work->snapshots - (float)work->model.count;
+    float *noise = work->values, *seen = work->temporary, *freedom = seen + sensors, mean = 0;
+    if (spare < FEW_SNAPSHOTS || work->active - work->model.count < 3) {
         return 0;
     }
+    find_freedom(work, freedom);
     for (int m = 0; m < sensors; m++) {
         const float own = work->residual[m * sensors + m].re - work->coherent[m];
-        noise[m] = is_working(work, m) ? doa_max(own / freedom[m], 10 * work->rounding) : 0;
-        mean += noise[m] / active;
+        seen[m] = doa_max(own, 10 * work->rounding * freedom[m]);
+        noise[m] = seen[m] / freedom[m];
     }
-    for (int m = 0; m < sensors; m++) {
-        variance += is_working(work, m) ? (noise[m] - mean) * (noise[m] - mean) : 0;
-    }
-    variance /= mean * mean * (active - 1);
-    const float chance = (1 + sqrtf(32 / active) + 10 / active) / spare;
-    if (variance < chance + UNEVEN * UNEVEN || work->spread > 3 * mean * active) {
+    const float variance = relative_variance(work, noise, &mean);
+    if (!is_uneven(work, variance, spare) || work->spread > 3 * mean * (float)work->active) {
         return 0;
     }
+    unmix(work, seen, noise, freedom);
+    (void)relative_variance(work, noise, &mean);
     const float trust = 1 - 1 / (spare * variance);
     for (int m = 0; m < sensors; m++) {
-        work->weights[m] /= sqrtf(trust * noise[m] / mean + 1 - trust);
+        work->weights[m] /= sqrtf(trust * noise[m] + 1 - trust);
     }
     return 1;
 }
 
-int doa_reweigh_sensors(doa_work *work) {
-    float *freedom = work->temporary;
-    find_freedom(work, freedom);
-    return leave_out_outliers(work, freedom) || equalise(work, freedom);
+/* Unequal noise makes weak ghosts, which then hide it. So where the sensors' powers differ, the
+ * noise is measured without the weak sources. Returns whether there were any. */
+static int set_aside_weak_sources(doa_work *work, float weak) {
+    const int count = work->model.count;
+    float strongest = 0, mean = 0;
+    for (int k = 0; k < count; k++) {
+        strongest = doa_max(doa_own_energy(work, k), strongest);
+    }
+    const float bar = doa_min(weak * work->level, strongest);
+    int kept = 0;
+    for (int k = 0; k < count; k++) {
+        if (doa_own_energy(work, k) >= bar) {
+            work->kept.waves[kept++] = work->model.waves[k];
+        }
+    }
+    if (kept == count || work->snapshots < (float)(kept + FEW_SNAPSHOTS)) {
+        return 0;
+    }
+    for (int m = 0; m < work->sensors; m++) {
+        work->values[m] = work->covariance[m * work->sensors + m].re;
+    }
+    if (relative_variance(work, work->values, &mean) * work->snapshots < 1.5f) {
+        return 0;
+    }
+    work->kept.count = kept;
+    doa_copy_waves(&work->model, &work->best);
+    doa_copy_waves(&work->kept, &work->model);
+    doa_settle(work);
+    return 1;
+}
+
+int doa_reweigh_sensors(doa_work *work, int pass) {
+    if (leave_out_outliers(work)) {
+        return 1;
+    }
+    if (work->whitener) {
+        return 0;
+    }
+    const float noise = work->noise;
+    const int set_aside = set_aside_weak_sources(work, pass > 1 ? FAINT : WEAK);
+    if (equalise(work)) {
+        return 1;
+    }
+    if (set_aside) {
+        doa_copy_waves(&work->best, &work->model);
+        work->noise = noise;
+        doa_settle(work);
+    }
+    return 0;
 }
 
 float doa_distortion(const doa_work *work) {

@@ -34,7 +34,7 @@ static int merge(doa_work *work) {
     if (k < 0) {
         return 0;
     }
-    const float limit = work->left + doa_model_threshold(work) * work->levels[k];
+    const float limit = work->left + doa_price(work, k);
     const float noise = work->noise;
     doa_copy_waves(&work->model, &work->kept);
     doa_remove_wave(&work->model, k);
@@ -128,7 +128,8 @@ static int add(doa_work *work, int found) {
     for (int k = first + 1; k < count; k++) {
         const float energy = work->explained[k * count + k].re;
         const float overlap = c_norm(work->root[k * count + k]) * (float)work->active;
-        if (energy < 0.6f * work->peaks[k - first].energy || overlap > 2 || doa_echoes(work, k)) {
+        if (energy < 0.6f * work->peaks[k - first].energy + 0.4f * work->level || overlap > 2 ||
+            doa_echoes(work, k)) {
             doubtful |= (uint32_t)1 << k;
         }
     }

@@ -78,8 +78,8 @@ int doa_find_peaks(doa_work *work, int wanted, float least) {
     const float *map = doa_scan(work);
     const int columns = grid->columns, points = columns * grid->rows;
     /* A peak between grid points stands up to a third higher above the noise than they do. */
-    const float noise = 0.25f * doa_min(work->level, least);
-    float bar = least, entry = 0.75f * least + noise;
+    const float noise = doa_min(work->level, least);
+    float bar = least, entry = 0.75f * least + 0.25f * noise;
     int count = 0;
     for (int point = 0; point < points; point++) {
         doa_peak peak;
@@ -87,8 +87,8 @@ int doa_find_peaks(doa_work *work, int wanted, float least) {
             locate(estimator, map + point, point % columns, point / columns, &peak) &&
             peak.energy > bar) {
             count = insert(work->peaks, count, wanted, &peak);
-            bar = doa_max(COMPARABLE * work->peaks[0].energy, least);
-            entry = 0.75f * bar + noise;
+            bar = doa_max(noise + COMPARABLE * (work->peaks[0].energy - noise), least);
+            entry = 0.75f * bar + 0.25f * noise;
         }
     }
     while (count > 0 && work->peaks[count - 1].energy < bar) {

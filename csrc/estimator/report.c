@@ -127,7 +127,8 @@ int doa_write_result(doa_work *work, doa_result *result) {
     if (count == 0) {
         return outside;
     }
-    if (solid && work->misfit > 0 && result->fit < 0.995f && misfit_is_radial(work)) {
+    if (solid && work->active - count >= 6 && work->misfit > 0 && result->fit < 0.995f &&
+        misfit_is_radial(work)) {
         result->misfit = DOA_MISFIT_SPEED;
     }
     if (work->curvature_count != count) {

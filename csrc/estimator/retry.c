@@ -56,8 +56,12 @@ static int start(doa_work *work, int kind, int rank, float level) {
     return 1;
 }
 
+static float last_price(doa_work *work) {
+    return doa_price(work, work->model.count - 1);
+}
+
 static void retry(doa_work *work) {
-    float left = work->left, level = work->level, price = doa_model_threshold(work);
+    float left = work->left, level = work->level, price = last_price(work);
     int repeats = 0;
     doa_copy_waves(&work->model, &work->best);
     for (size_t n = 0; n < sizeof starts / sizeof *starts; n++) {
@@ -68,7 +72,7 @@ static void retry(doa_work *work) {
         /* Each source more must earn the energy that the threshold asks of it. */
         const int more = work->model.count - work->best.count;
         const float noise = doa_min(level, work->level);
-        const float gain = left - work->left - (float)more * price * noise;
+        const float gain = left - work->left - (float)more * (more > 0 ? last_price(work) : price);
         if (more == 0 &&
             fabsf(gain) < 0.1f * noise / work->snapshots + 1e-3f * doa_max(left, noise)) {
             if (++repeats > (work->misfit > 0) && doa_weakest_crowded(work) < 0) {
@@ -78,7 +82,7 @@ static void retry(doa_work *work) {
             repeats = 0;
             left = work->left;
             level = work->level;
-            price = doa_model_threshold(work);
+            price = last_price(work);
             doa_copy_waves(&work->model, &work->best);
         }
     }

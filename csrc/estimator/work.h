@@ -194,6 +194,9 @@ void doa_assess(doa_work *work);
 float doa_model_threshold(doa_work *work);
 /* The part of the criterion at a direction that follows no fitted source's waveform. */
 float doa_unshared_energy(const doa_work *work, const doa_wave *wave);
+/* The energy that the fit would lose without source k, and the least that it must be. */
+float doa_own_energy(const doa_work *work, int k);
+float doa_price(doa_work *work, int k);
 /* The source that fails its test by most, or -1. A strict test also allows for channel errors. */
 int doa_weakest(doa_work *work, int strict);
 /* The weakest of the sources that share a beam with others, or -1. */
@@ -215,7 +218,7 @@ void doa_learn(doa_work *work);
 /* Leaves out the sensors that the gathered R or the frame shows to be of no use. */
 void doa_screen_sensors(doa_work *work);
 /* Leaves out or weighs down sensors that the settled model shows up. Returns whether it did. */
-int doa_reweigh_sensors(doa_work *work);
+int doa_reweigh_sensors(doa_work *work, int pass);
 /* The share of the signal that is misfit, or that only coherent sources explain. */
 float doa_distortion(const doa_work *work);
 int doa_may_be_reversed(const doa_work *work);

@@ -69,7 +69,8 @@ class Model:
         self.spread, self.speed_leaks = 0.0, np.zeros(fit.count)
         # A neighbour would move to fill a source's place, and win up to half of its energy back.
         apart = np.minimum(1 / (fit.variances * frame.active), 1) if self.guarded else 1
-        self.energies = fit.powers / fit.variances * (1 + apart) / 2
+        self.energies = fit.powers / fit.variances
+        self.energies -= np.maximum(self.energies - self.level, 0) * (1 - apart) / 2
         self._find_misfit()
         if self.guarded and fit.count:
             if frame.settings.noise is None:
@@ -109,15 +110,16 @@ class Model:
         mean = np.trace(outside).real / fit.freedom
         variation = np.trace(outside @ outside).real - fit.freedom * mean**2
         excess = np.sum(diffuse * fit.residual).real - fit.left * mean
-        if variation < 1e-5 * np.sum(diffuse**2) or excess < 2 * self.level * np.sqrt(
-            variation / frame.snapshots
-        ):
-            return
-        power = min(excess / variation, self.level / mean)
-        self.dimensions /= 1 + power**2 * variation / (self.level**2 * fit.freedom)
+        scatter = self.level * np.sqrt(abs(variation) / frame.snapshots)
+        power, most = self.level / max(mean, 1e-6), self.level / 2
+        if variation >= 1e-5 * np.sum(diffuse**2) and excess >= 2 * scatter:
+            power, most = min(excess / variation, power), np.inf
+            self.dimensions /= 1 + power**2 * variation / (self.level**2 * fit.freedom)
+        elif variation >= 0.5 * np.sum(np.triu(diffuse, 1) ** 2):
+            return  # it would have shown, unless a ghost had taken it up
         filters = fit.basis @ fit.root
         heard = np.diag(inner(filters, diffuse @ filters)).real / fit.variances
-        self.levels += power * np.maximum(heard - mean, 0)
+        self.levels += np.clip(power * (heard - mean), 0, most)
 
     def _allow_for_stretch(self) -> None:
         """Another frequency or speed leaves a residual along each steering vector's derivative."""
@@ -151,32 +153,39 @@ class Model:
         shared = np.sum(abs(inner(self.shared, self.frame.steering(waves))) ** 2, axis=0)
         return self.fit.criterion(waves) - shared / self.fit.free_length(waves)
 
-    def _strict_margins(self, bars: Matrix) -> Matrix:
-        """A source must be too strong for a leak of channel errors, or have its own waveform."""
+    def _leaks(self) -> Matrix:
+        """What a source that has another's waveform must explain beyond the noise."""
+        most = HIGHEST_GHOST * max(self.misfit, PLAUSIBLE_MISFIT * self.signal)
+        frozen = threshold(self.frame, 1, self.fit.freedom, self.count - 1)
+        if frozen < np.inf:
+            most = np.clip((frozen - self.threshold) * self.suspected, 0, most)
+        return np.minimum(self.speed_leaks, 0.1 * self.signal * self.frame.active) + most
+
+    def _independence(self) -> Matrix:
+        """How many times over each source passes with the others' waveforms projected out."""
         fit, frame, others = self.fit, self.frame, self.count - 1
-        plausible = PLAUSIBLE_MISFIT * self.signal
-        most = HIGHEST_GHOST * max(self.misfit, plausible)
-        bars = bars + np.minimum(self.speed_leaks, 0.1 * self.signal * frame.active)
-        frozen = threshold(frame, 1, fit.freedom, others)
-        allowance = (
-            np.clip((frozen - self.threshold) * self.suspected, 0, most)
-            if frozen < np.inf
-            else most
-        )
-        loudness = fit.powers / max(
-            min(SMOOTH_GHOST * self.suspected, plausible), 1e-20 * frame.rounding
-        )
-        strength = np.minimum(loudness, self.energies / (bars + allowance))
         if not self.misfit_shows:
-            return strength
+            return np.zeros(self.count)
         spare = frame.snapshots - others
         half = self.decorrelator @ inner(fit.basis, fit.steering)
-        own = np.sum(abs(half) ** 2, axis=0) / np.sum(
-            abs(inner(self.decorrelator, half)) ** 2, axis=0
-        )
+        filters = inner(self.decorrelator, half)
+        own = np.sum(abs(half) ** 2, axis=0) / np.sum(abs(filters) ** 2, axis=0)
         noise = np.maximum(self.levels - self.misfit, frame.rounding) * spare / frame.snapshots
         bar = threshold(frame, spare, fit.freedom, others) * noise
-        return np.maximum(strength, (own - frame.rounding * frame.active) / bar)
+        return (own - frame.rounding * frame.active) / bar
+
+    @property
+    def prices(self) -> Matrix:
+        """The least energy that each source must explain."""
+        own = (self.count < 2) | (self._independence() >= 1)
+        return self.threshold * self.levels + np.where(own, 0, self._leaks())
+
+    def _strict_margins(self) -> Matrix:
+        """A source must be too strong for a leak of channel errors, or have its own waveform."""
+        ghost = min(SMOOTH_GHOST * self.suspected, PLAUSIBLE_MISFIT * self.signal)
+        loudness = self.fit.powers / max(ghost, 1e-20 * self.frame.rounding)
+        strength = self.energies / (self.threshold * self.levels + self._leaks())
+        return np.maximum(np.minimum(loudness, strength), self._independence())
 
     def weakest(self, strict: bool) -> int | None:
         """The source that fails its test by most."""
@@ -185,7 +194,7 @@ class Model:
         bars = self.threshold * self.levels
         margins = self.energies / bars
         if strict and self.count > 1 and self.guarded:
-            margins = np.where(margins >= 1, self._strict_margins(bars), margins)
+            margins = np.where(margins >= 1, self._strict_margins(), margins)
         return int(np.argmin(margins)) if margins.min() < 1 else None
 
     def weakest_crowded(self) -> int | None:

@@ -44,11 +44,7 @@ def _merge(model: Model) -> Model:
     if not model.guarded or (source := model.weakest_crowded()) is None:
         return model
     fewer = _without(model, source)
-    return (
-        _merge(fewer)
-        if fewer.left <= model.left + model.threshold * model.levels[source]
-        else model
-    )
+    return _merge(fewer) if fewer.left <= model.left + model.prices[source] else model
 
 
 def _room(model: Model) -> int:
@@ -69,9 +65,11 @@ def _propose(model: Model, regardless: bool) -> tuple[Matrix, Matrix]:
     level = max(fit.left / (fit.freedom - 1 + ratio), least_level(frame))
     least = 0 if regardless else ratio * level
     if frame.follows_paper:
-        waves, energies = find_peaks(Fit(frame, fit.waves, 0, fit.waves["prior"]), 1, least)
+        waves, energies = find_peaks(
+            Fit(frame, fit.waves, 0, fit.waves["prior"]), 1, least, model.level
+        )
         return waves[energies > least], energies[energies > least]
-    waves, energies = find_peaks(fit, _room(model), least)
+    waves, energies = find_peaks(fit, _room(model), least, model.level)
     may_echo = energies >= model.misfit * fit.freedom / (MOST_HIDDEN + 1)
     kept = may_echo | (model.unshared_energies(waves) > ratio * (model.level - model.misfit))
     waves, energies = waves[kept], energies[kept]
@@ -88,7 +86,7 @@ def _add(model: Model, peaks: Matrix, energies: Matrix) -> Fit:
     frame, first = model.frame, model.count
     fit = Fit(frame, np.concatenate([model.fit.waves, peaks]), model.fit.noise)
     doubtful = fit.echoes | (abs(np.diag(fit.root)) ** 2 * frame.active > 2)
-    doubtful[first:] |= np.diag(fit.explained).real[first:] < 0.6 * energies
+    doubtful[first:] |= np.diag(fit.explained).real[first:] < 0.6 * energies + 0.4 * model.level
     doubtful[: first + 1] = False
     return Fit(frame, fit.waves[~doubtful], model.fit.noise)
 
@@ -120,7 +118,7 @@ def grow(model: Model) -> Model:
 def _restart(best: Model, kind: str, rank: int) -> Model | None:
     frame, waves = best.frame, best.fit.waves
     if kind == "peak":
-        peaks = find_peaks(Fit(frame, NO_WAVES, 0), rank + 1, 0)[0][rank:]
+        peaks = find_peaks(Fit(frame, NO_WAVES, 0), rank + 1, 0, 0)[0][rank:]
         return settle(frame, peaks) if len(peaks) and rank < capacity(frame) else None
     if kind == "without":
         return _without(best, best.count - 1 - rank) if rank < best.count else best
@@ -143,7 +141,7 @@ def learn(frame: Frame, waves: Matrix = NO_WAVES) -> Model:
             continue
         model = grow(start)
         more, noise = model.count - best.count, min(best.level, model.level)
-        gain = best.left - model.left - more * best.threshold * noise
+        gain = best.left - model.left - more * (model if more > 0 else best).prices[-1]
         if not more and abs(gain) < 0.1 * noise / frame.snapshots + 1e-3 * max(best.left, noise):
             repeats += 1
             if repeats > (model.misfit > 0) and model.weakest_crowded() is None:

@@ -55,7 +55,9 @@ def wrong_speed(model: Model) -> bool:
     radial = model.frame.slopes(fit.waves, u)
     pull = np.vdot(radial, fit.cross @ fit.root).real
     error = pull / np.sum(abs(radial) ** 2 @ fit.powers)
-    noticed = model.misfit > 0 and model.fit_figure < 0.995 and abs(error) > 0.02
+    noticed = (
+        fit.freedom >= 6 and model.misfit > 0 and model.fit_figure < 0.995 and abs(error) > 0.02
+    )
     return noticed and pull * error > 0.4 * model.misfit * fit.freedom
 
 

@@ -42,15 +42,17 @@ def _zoom(fit: Fit) -> tuple[Matrix, float]:
     return manifold.fold(manifold.grid_direction(point)), energy
 
 
-def find_peaks(fit: Fit, wanted: int, least: float) -> tuple[Matrix, Matrix]:
+def find_peaks(fit: Fit, wanted: int, least: float, noise: float) -> tuple[Matrix, Matrix]:
     """The highest peaks above the least energy and near the highest: their waves and energies."""
     manifold, settings = fit.frame.manifold, fit.frame.settings
     if settings.method == "zoom-fft" and settings.noise is None:
         u, energy = _zoom(fit)
         if np.hypot(*u[:2]) <= SCAN_RADIUS:
             return waves_at(u), np.array([energy])
-    values, peaks = scan(fit), []
-    tops = (values >= maximum_filter(values, 3, mode="nearest")) & (values > 0.75 * least)
+    values, peaks, noise = scan(fit), [], min(noise, least)
+    tops = (values >= maximum_filter(values, 3, mode="nearest")) & (
+        values > 0.75 * least + 0.25 * noise
+    )
     for row, column in np.argwhere(tops):
         offsets, rises = np.transpose(
             [_vertex(values[row], column), _vertex(values[:, column], row)]
@@ -60,7 +62,7 @@ def find_peaks(fit: Fit, wanted: int, least: float) -> tuple[Matrix, Matrix]:
         if manifold.grid_kind != "lattice" or np.hypot(*u[:2]) <= SCAN_RADIUS:
             peaks.append((*u, values[row, column] + rises.sum()))
     table = np.reshape(sorted(peaks, key=lambda peak: -peak[3])[:wanted], (-1, 4))
-    table = table[table[:, 3] > max(least, 0.35 * table[:, 3].max(initial=0))]
+    table = table[table[:, 3] > max(least, 0.35 * table[:, 3].max(initial=0) + 0.65 * noise)]
     return waves_at(table[:, :3]), table[:, 3]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from pydoa.reference.detect import Model
 from pydoa.reference.fit import Fit, Frame
 from pydoa.reference.kernels import Matrix, adjoint
+from pydoa.reference.learn import settle
 
 FEW_SNAPSHOTS = 4
 
@@ -69,7 +70,7 @@ class Sensors:
         self.weights = np.where(marks, 0, self.weights)
         return marks
 
-    def _reweigh(self, model: Model) -> bool:
+    def _reweigh(self, model: Model, weak: float) -> bool:
         fit, frame, used = model.fit, model.frame, model.frame.used
         freedom = np.maximum(np.diag(fit.projector).real, 0.05)
         errors = model.coherent / freedom**2
@@ -77,27 +78,42 @@ class Sensors:
         if fit.count and fit.freedom >= 4 and outliers.any():
             self.suspect = self.suspect | self._leave_out(outliers, minority=False)
             return True
+        if frame.settings.noise is not None:
+            return False
+        # Unequal noise makes weak ghosts, which then hide it.
+        strong = model.energies >= min(weak * model.level, model.energies.max(initial=0))
+        powers = np.diag(frame.covariance).real[used]
+        uneven = np.var(powers / powers.mean(), ddof=1) * frame.snapshots >= 1.5
+        if uneven and not strong.all() and frame.snapshots >= strong.sum() + FEW_SNAPSHOTS:
+            model = settle(frame, fit.waves[strong], fit.noise)
+        return self._equalise(model)
 
+    def _equalise(self, model: Model) -> bool:
+        """Weighs each sensor by its noise: the residual that follows no source's waveform."""
+        fit, frame, used = model.fit, model.frame, model.frame.used
         spare = frame.snapshots - fit.count
-        if frame.settings.noise is not None or spare < FEW_SNAPSHOTS or fit.freedom < 3:
+        if spare < FEW_SNAPSHOTS or fit.freedom < 3:
             return False
-        noise = np.maximum(
-            (np.diag(fit.residual).real - model.coherent) / freedom, 10 * frame.rounding
-        )
-        mean = noise[used].mean()
-        variance = np.var(noise[used] / mean, ddof=1)
-        chance = (1 + np.sqrt(32 / frame.active) + 10 / frame.active) / spare
-        if variance < chance + 0.01 or model.spread > 3 * mean * frame.active:
+        freedom = np.maximum(np.diag(fit.projector).real, 0.05)[used]
+        seen = (np.diag(fit.residual).real - model.coherent)[used]
+        seen = np.maximum(seen, 10 * frame.rounding * freedom)
+        noise = seen / freedom
+        variance = np.var(noise / noise.mean(), ddof=1)
+        chance = (1 + np.sqrt(32 / frame.active) + 2 / frame.active) / spare
+        if variance < chance + 0.03**2 or model.spread > 3 * noise.sum():
             return False
+        for _ in range(8 if frame.active <= 8 * fit.count else 0):  # solves diag E = |H|^2 noise
+            noise *= seen / (abs(fit.projector[np.ix_(used, used)]) ** 2 @ noise)
         trust = 1 - 1 / (spare * variance)
-        self.weights = self.weights / np.sqrt(trust * noise / mean + 1 - trust)
+        self.weights = frame.weights.copy()
+        self.weights[used] /= np.sqrt(trust * noise / noise.mean() + 1 - trust)
         return True
 
     def learn(self, frame: Frame, learn: Callable[[Frame], Model]) -> Model:
         """Learns a model, and again for as long as it shows up more sensors."""
         model = learn(replace(frame, weights=self.weights))
-        for _ in range(3):
-            if not self._reweigh(model):
+        for weak in 10, 1.5, 1.5:
+            if not self._reweigh(model, weak):
                 break
             model = learn(replace(frame, weights=self.weights))
         if not _may_be_reversed(model):
@@ -128,7 +144,7 @@ class Sensors:
             unexplained = max(observed - abs(gain) ** 2 * predicted[m], noise)
             telling = predicted[m] * frame.snapshots > 30 * unexplained and abs(gain - 1) >= 0.5
             twins = [n for n in suspects if max(abs(gains[m, n] - 1), abs(gains[n, m] - 1)) < 0.5]
-            if predicted[m] + noise <= 1e-3 * frame.total / frame.active:
+            if predicted[m] + noise <= 0.25 * frame.total / frame.active:
                 continue
             if observed < 0.1 * (predicted[m] + noise) or (
                 telling and not twins and abs(gain) ** 2 < 0.1
