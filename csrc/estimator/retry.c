@@ -1,18 +1,19 @@
 /* Runs the learning loop, more than once where the sources are coherent.
  *
  * The sidelobes of coherent sources add up to false peaks, from which a greedy search may not
- * recover. So the loop starts again from elsewhere, until the best model has come out twice.
+ * recover. So the loop starts again from elsewhere, until the best model has come out twice,
+ * or four times if it leaves a misfit.
  */
 #include <math.h>
 
 #include "estimator/work.h"
 
-typedef enum { FROM_PEAK, SPREAD_OUT, WITHOUT_SOURCE } start_kind;
+typedef enum { FROM_PEAK, SPREAD_OUT, SPLIT } start_kind;
 
 static const struct {
     uint8_t kind, rank;
-} starts[] = {{FROM_PEAK, 1}, {FROM_PEAK, 2},      {SPREAD_OUT, 0},     {FROM_PEAK, 3},
-              {FROM_PEAK, 4}, {WITHOUT_SOURCE, 0}, {WITHOUT_SOURCE, 1}, {SPREAD_OUT, 0}};
+} starts[] = {{FROM_PEAK, 1}, {FROM_PEAK, 2}, {SPREAD_OUT, 0}, {SPLIT, 2}, {FROM_PEAK, 3},
+              {SPLIT, 1},     {FROM_PEAK, 4}, {SPLIT, 3},      {SPLIT, 4}, {SPREAD_OUT, 0}};
 
 static void settle_anew(doa_work *work) {
     work->noise = work->total / (float)work->active;
@@ -41,6 +42,26 @@ static void spread_out(doa_work *work) {
     work->stiffness = 0;
 }
 
+/* One peak may be two sources. Keeps the first few alone, each as a pair a beam apart. */
+static int split(doa_work *work, int count) {
+    const doa_estimator *estimator = work->estimator;
+    const doa_point step = {doa_min(0.15f / (estimator->wavenumber * estimator->geometry.spread[0]),
+                                    0.5f),
+                            0},
+                    back = {-step.x, 0};
+    doa_wave *waves = work->model.waves;
+    if (count > work->model.count || 2 * count > estimator->capacity || 4 * count > work->active) {
+        return 0;
+    }
+    for (int k = 0; k < count; k++) {
+        waves[count + k] = waves[k];
+        doa_move(estimator, &waves[k], step);
+        doa_move(estimator, &waves[count + k], back);
+    }
+    work->model.count = 2 * count;
+    return 1;
+}
+
 static int start(doa_work *work, int kind, int rank, float level) {
     if (kind == FROM_PEAK) {
         return start_from_peak(work, rank);
@@ -49,8 +70,8 @@ static int start(doa_work *work, int kind, int rank, float level) {
     work->noise = level;
     if (kind == SPREAD_OUT) {
         spread_out(work);
-    } else if (rank < work->model.count) {
-        doa_remove_wave(&work->model, work->model.count - 1 - rank);
+    } else if (!split(work, rank)) {
+        return 0;
     }
     doa_settle(work);
     return 1;
@@ -75,7 +96,7 @@ static void retry(doa_work *work) {
         const float gain = left - work->left - (float)more * (more > 0 ? last_price(work) : price);
         if (more == 0 &&
             fabsf(gain) < 0.1f * noise / work->snapshots + 1e-3f * doa_max(left, noise)) {
-            if (++repeats > (work->misfit > 0) && doa_weakest_crowded(work) < 0) {
+            if (++repeats > (work->misfit > 0 ? 2 : 0) && doa_weakest_crowded(work) < 0) {
                 return;
             }
         } else if (gain > 0 && work->model.count > 0) {

@@ -10,6 +10,8 @@ from pydoa.reference.kernels import Matrix
 from pydoa.reference.search import find_peaks, refine_by_dichotomy, refine_jointly
 
 MOST_HIDDEN = 4
+STARTS = [("peak", 1), ("peak", 2), ("spread", 0), ("split", 2), ("peak", 3), ("split", 1)]
+STARTS += [("peak", 4), ("split", 3), ("split", 4), ("spread", 0)]
 NO_WAVES = waves_at(np.zeros((0, 3)))
 
 
@@ -120,8 +122,12 @@ def _restart(best: Model, kind: str, rank: int) -> Model | None:
     if kind == "peak":
         peaks = find_peaks(Fit(frame, NO_WAVES, 0), rank + 1, 0, 0)[0][rank:]
         return settle(frame, peaks) if len(peaks) and rank < capacity(frame) else None
-    if kind == "without":
-        return _without(best, best.count - 1 - rank) if rank < best.count else best
+    if kind == "split":
+        if rank > best.count or 2 * rank > capacity(frame) or 4 * rank > frame.active:
+            return None
+        pairs, step = np.tile(waves[:rank], 2), min(0.15 / frame.manifold.spread[0], 0.5)
+        pairs["u"] = frame.manifold.move(pairs["u"], np.repeat([(step, 0), (-step, 0)], rank, 0))
+        return settle(frame, pairs, best.level)
     fit = best.fit
     for stiffness in 0.3, 0.06, 0.012:
         ridge = Fit.ridge(frame, fit.noise) + stiffness * frame.active
@@ -131,12 +137,11 @@ def _restart(best: Model, kind: str, rank: int) -> Model | None:
 
 
 def learn(frame: Frame, waves: Matrix = NO_WAVES) -> Model:
-    """Grows a model; with coherent sources again from elsewhere, until the best comes out twice."""
+    """Grows a model; with coherent sources again from elsewhere, until the best is repeated."""
     best, repeats = grow(settle(frame, waves)), 0
     if frame.follows_paper or not best.guarded or not best.fit.echoes.any():
         return best
-    starts = [("peak", 1), ("peak", 2), ("spread", 0), ("peak", 3), ("peak", 4)]
-    for kind, rank in [*starts, ("without", 0), ("without", 1), ("spread", 0)]:
+    for kind, rank in STARTS:
         if (start := _restart(best, kind, rank)) is None:
             continue
         model = grow(start)
@@ -144,7 +149,7 @@ def learn(frame: Frame, waves: Matrix = NO_WAVES) -> Model:
         gain = best.left - model.left - more * (model if more > 0 else best).prices[-1]
         if not more and abs(gain) < 0.1 * noise / frame.snapshots + 1e-3 * max(best.left, noise):
             repeats += 1
-            if repeats > (model.misfit > 0) and model.weakest_crowded() is None:
+            if repeats > 2 * (model.misfit > 0) and model.weakest_crowded() is None:
                 return model
         elif gain > 0 and model.count:
             best, repeats = model, 0
