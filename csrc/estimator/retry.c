@@ -1,8 +1,7 @@
 /* Runs the learning loop, more than once where the sources are coherent.
  *
  * The sidelobes of coherent sources add up to false peaks, from which a greedy search may not
- * recover. So the loop starts again from elsewhere, until the best model has come out twice,
- * or four times if it leaves a misfit.
+ * recover. So the loop starts again from elsewhere, until a convincing model is repeated.
  */
 #include <math.h>
 
@@ -81,6 +80,12 @@ static float last_price(doa_work *work) {
     return doa_price(work, work->model.count - 1);
 }
 
+/* A misfit may be the array's or a wrong model's, and a wrong model often has a crowded beam. */
+static int is_convincing(const doa_work *work, int repeats) {
+    const int fits = work->misfit == 0 || (repeats > 1 && doa_fit_figure(work) > 0.985f);
+    return fits && doa_weakest_crowded(work) < 0;
+}
+
 static void retry(doa_work *work) {
     float left = work->left, level = work->level, price = last_price(work);
     int repeats = 0;
@@ -96,7 +101,7 @@ static void retry(doa_work *work) {
         const float gain = left - work->left - (float)more * (more > 0 ? last_price(work) : price);
         if (more == 0 &&
             fabsf(gain) < 0.1f * noise / work->snapshots + 1e-3f * doa_max(left, noise)) {
-            if (++repeats > (work->misfit > 0 ? 2 : 0) && doa_weakest_crowded(work) < 0) {
+            if (is_convincing(work, ++repeats)) {
                 return;
             }
         } else if (gain > 0 && work->model.count > 0) {

@@ -149,7 +149,8 @@ def learn(frame: Frame, waves: Matrix = NO_WAVES) -> Model:
         gain = best.left - model.left - more * (model if more > 0 else best).prices[-1]
         if not more and abs(gain) < 0.1 * noise / frame.snapshots + 1e-3 * max(best.left, noise):
             repeats += 1
-            if repeats > 2 * (model.misfit > 0) and model.weakest_crowded() is None:
+            fits = model.misfit == 0 or (repeats > 1 and model.fit_figure > 0.985)
+            if fits and model.weakest_crowded() is None:
                 return model
         elif gain > 0 and model.count:
             best, repeats = model, 0
