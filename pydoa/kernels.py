@@ -18,7 +18,7 @@ Matrix = NDArray[Any]
 def _given(matrix: Matrix, rows: int, columns: int) -> Any:
     if np.shape(matrix) != (rows, columns):
         raise ValueError(f"a matrix must be shaped {(rows, columns)}, not {np.shape(matrix)}")
-    return ffi.from_buffer("doa_complex[]", np.require(matrix.T, np.complex64, "CA"))
+    return ffi.from_buffer("doa_complex[]", np.require(matrix.T, np.complex64, ["C", "A"]))
 
 
 def _empty(rows: int, columns: int) -> tuple[Matrix, Any]:
