@@ -36,13 +36,15 @@ static doa_status explain_power(const doa_work *work, float power) {
 static doa_status normalise(doa_work *work) {
     float power = 0;
     for (int m = 0; m < work->sensors; m++) {
-        power +=
+        const float own =
             work->covariance[m * work->sensors + m].re * c_norm(work->estimator->corrections[m]);
+        power += work->states[m] == DOA_SENSOR_WORKING ? own : 0;
     }
     power /= (float)work->sensors;
     if (!(power >= 1e-30f && power <= 1e30f)) {
         return explain_power(work, power);
     }
+    work->gain = 1;
     if (power < 1e-4f || power > 1e4f) {
         int exponent = 0;
         (void)frexpf(power, &exponent);

@@ -27,7 +27,7 @@ void doa_find_posterior(doa_work *work) {
     for (int k = 0; k < count; k++) {
         doa_steer(work, &work->model.waves[k], work->steering + k * sensors);
     }
-    for (int attempt = 0; attempt < 4; attempt++, least *= 100) {
+    for (int attempt = 0; attempt < 4; attempt++) {
         for (int k = 0; k < count; k++) {
             work->ridges[k] = doa_max(work->ridges[k], least);
         }
@@ -35,6 +35,7 @@ void doa_find_posterior(doa_work *work) {
                           work->root, work->basis) == DOA_OK) {
             return;
         }
+        least *= 100;
     }
 }
 

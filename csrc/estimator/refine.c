@@ -72,10 +72,11 @@ float doa_newton_step(doa_work *work) {
     doa_complex *slopes = work->temporary, *spare = slopes + size * work->sensors;
     float damping = 1e-6f, gain = 0;
     find_slopes(work, slopes, spare);
-    for (int attempt = 0; attempt < 5; attempt++, damping *= 100) {
+    for (int attempt = 0; attempt < 5; attempt++) {
         if (find_curvature(work, slopes, (float *)spare, damping) == DOA_OK) {
             break;
         }
+        damping *= 100;
     }
     for (int i = 0; i < size; i++) {
         spare[i] = c_make(work->values[i], 0);
@@ -112,10 +113,9 @@ static void take_step(doa_work *work, float share) {
 /* Takes the step, halved until it lowers the cost. Returns whether it did. */
 static int descend(doa_work *work) {
     const float limit = work->cost + work->rounding * (float)work->active, noise = work->noise;
-    float share = 1;
     doa_copy_waves(&work->model, &work->before_step);
-    for (int halving = 0; halving <= MOST_HALVINGS; halving++, share /= 2) {
-        take_step(work, halving < MOST_HALVINGS ? share : 0);
+    for (int halving = 0; halving <= MOST_HALVINGS; halving++) {
+        take_step(work, halving < MOST_HALVINGS ? 1 / (float)(1 << halving) : 0);
         work->noise = noise;
         doa_fit(work);
         if (work->cost <= limit) {

@@ -183,13 +183,17 @@ int doa_find_peaks(doa_work *work, int wanted, float least);
 /* The best grid point in view. Returns whether there is one. */
 int doa_find_peak_in_view(doa_work *work, doa_wave *wave);
 
-/* detect.c */
-/* The threshold for source number count in white noise. */
-float doa_white_threshold(doa_work *work, int count);
+/* assess.c */
 /* The noise power that the arithmetic itself amounts to. */
 float doa_least_level(const doa_work *work);
 /* Works out from the residual what the sources must stand out from. */
 void doa_assess(doa_work *work);
+
+/* detect.c */
+/* The threshold for source number count in white noise. */
+float doa_white_threshold(doa_work *work, int count);
+/* Whether enough snapshots are left over to tell misfit from noise. */
+int doa_misfit_shows(const doa_work *work);
 /* The threshold for the assessed model. */
 float doa_model_threshold(doa_work *work);
 /* The part of the criterion at a direction that follows no fitted source's waveform. */
