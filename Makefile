@@ -41,7 +41,8 @@ coverage: .venv/.lint
 	find build/coverage -name '*.gcda' -delete
 	$(PYTEST) -m "not slow and not toolchain" --cov --cov-fail-under=90 \
 		--cov-report=term-missing:skip-covered
-	.venv/bin/gcovr --filter csrc/ --fail-under-line 95 build/coverage
+	.venv/bin/gcovr --filter csrc/ --fail-under-line 95 --gcov-suspicious-hits-threshold 0 \
+		build/coverage
 
 # Rebuilds what a C edit has changed.
 build: $(BUILD)/.installed
