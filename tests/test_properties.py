@@ -4,7 +4,7 @@ import resource
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
@@ -122,6 +122,8 @@ def check_strange_case(seed):
 
 @settings(seeded, max_examples=400)
 @given(seeds)
+@example(251)  # rounding leaves a waveform's power negative
+@example(4471)  # the only loud sensor is clipped
 def test_any_input_ends_in_finite_results_or_a_clear_error(seed):
     check_strange_case(seed)
 

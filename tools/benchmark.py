@@ -289,7 +289,7 @@ def arrays() -> None:
 def data() -> None:
     changes: dict[str, dict[str, Any]] = {
         **{f"clean, {snr} dB": {"snr_db": snr} for snr in (-10, 10, 30, 60)},
-        "coherent": {"coherent": True},
+        "coherent, against the uncorrelated bound": {"coherent": True},
         "5 degrees and 0.5 dB off, 20 dB": {"snr_db": 20, "phase_error": 5, "gain_error_db": 0.5},
         "unequal noise, 0 dB": {"snr_db": 0, "noise_spread_db": 6},
         "isotropic noise": {"isotropic_db": 0},

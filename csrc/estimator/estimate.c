@@ -122,10 +122,13 @@ static void complete(doa_work *work, doa_result *result) {
 static doa_status estimate(doa_work *work, doa_result *result) {
     doa_gather(work);
     doa_status status = normalise(work);
+    if (status == DOA_OK) {
+        doa_screen_sensors(work);
+        status = normalise(work); /* again: a sensor that was left out may have been the loud one */
+    }
     if (status != DOA_OK) {
         return status == DOA_PENDING ? DOA_OK : status;
     }
-    doa_screen_sensors(work);
     if (!DOA_SMALL && work->estimator->proposer_bytes) {
         doa_propose(work);
     }
