@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 from numbers import Integral
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 MAX_SENSORS = 1024  # DOA_MAX_SENSORS
 
+Number = TypeVar("Number", np.float64, np.complex128)
 
-def real_array(value: ArrayLike, name: str) -> NDArray[np.float64]:
-    """A read-only, finite float64 copy, or a ValueError that names the argument."""
+
+def finite_array(value: ArrayLike, name: str, dtype: type[Number]) -> NDArray[Number]:
+    """A read-only, finite copy, or a ValueError that names the argument."""
     try:
-        array = np.asarray(value).astype(np.float64, order="C", casting="same_kind")
+        array = np.asarray(value).astype(dtype, order="C", casting="same_kind")
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold real numbers: {error}") from None
+        kind = "complex" if dtype is np.complex128 else "real"
+        raise ValueError(f"{name} must hold {kind} numbers: {error}") from None
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite, with no NaN or infinity")
     array.flags.writeable = False
     return array
+
+
+def real_array(value: ArrayLike, name: str) -> NDArray[np.float64]:
+    return finite_array(value, name, np.float64)
 
 
 def _check_count(sensors: int) -> None:

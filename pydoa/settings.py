@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pydoa._native import ffi, lib
-from pydoa.array import MAX_SENSORS, Array, real_array
+from pydoa.array import MAX_SENSORS, Array, finite_array, real_array
 from pydoa.network import choice
 from pydoa.network.runtime import aligned
 
@@ -40,17 +40,6 @@ def whole(value: Any, name: str, low: int, high: int) -> int:
 def _choice(value: Any, name: str, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-
-
-def _complex_array(value: ArrayLike, name: str) -> NDArray[np.complex128]:
-    try:
-        array = np.asarray(value).astype(np.complex128, order="C", casting="same_kind")
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold complex numbers: {error}") from None
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite, with no NaN or infinity")
-    array.flags.writeable = False
-    return array
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +150,7 @@ class Settings:
 
     def _check_calibration(self) -> None:
         if self.calibration is not None:
-            self._set("calibration", _complex_array(self.calibration, "calibration"))
+            self._set("calibration", finite_array(self.calibration, "calibration", np.complex128))
             if self.calibration.shape != (len(self.array),):
                 raise ValueError(
                     f"calibration must hold one gain for each of {len(self.array)} sensors, "
@@ -171,7 +160,7 @@ class Settings:
     def _check_noise(self) -> None:
         if self.noise is None:
             return
-        noise, channels = _complex_array(self.noise, "noise"), self.channel_count
+        noise, channels = finite_array(self.noise, "noise", np.complex128), self.channel_count
         columns = "snapshots" if self.noise_snapshots is None else channels
         if (
             noise.ndim != 2

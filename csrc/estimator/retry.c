@@ -11,8 +11,8 @@ typedef enum { FROM_PEAK, SPREAD_OUT, SPLIT } start_kind;
 
 static const struct {
     uint8_t kind, rank;
-} starts[] = {{FROM_PEAK, 1}, {FROM_PEAK, 2}, {SPREAD_OUT, 0}, {SPLIT, 2}, {FROM_PEAK, 3},
-              {SPLIT, 1},     {FROM_PEAK, 4}, {SPLIT, 3},      {SPLIT, 4}, {SPREAD_OUT, 0}};
+} starts[] = {{FROM_PEAK, 1}, {SPLIT, 3},     {SPLIT, 2}, {SPREAD_OUT, 0}, {FROM_PEAK, 2},
+              {SPLIT, 1},     {FROM_PEAK, 3}, {SPLIT, 4}, {FROM_PEAK, 4},  {SPREAD_OUT, 0}};
 
 static void settle_anew(doa_work *work) {
     work->noise = work->total / (float)work->active;
@@ -82,7 +82,7 @@ static float last_price(doa_work *work) {
 
 /* A misfit may be the array's or a wrong model's, and a wrong model often has a crowded beam. */
 static int is_convincing(const doa_work *work, int repeats) {
-    const int fits = work->misfit == 0 || (repeats > 1 && doa_fit_figure(work) > 0.985f);
+    const int fits = work->misfit == 0 || (repeats > 3 && doa_fit_figure(work) > 0.985f);
     return fits && doa_weakest_crowded(work) < 0;
 }
 

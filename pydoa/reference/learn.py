@@ -10,8 +10,8 @@ from pydoa.reference.kernels import Matrix
 from pydoa.reference.search import find_peaks, refine_by_dichotomy, refine_jointly
 
 MOST_HIDDEN = 4
-STARTS = [("peak", 1), ("peak", 2), ("spread", 0), ("split", 2), ("peak", 3), ("split", 1)]
-STARTS += [("peak", 4), ("split", 3), ("split", 4), ("spread", 0)]
+STARTS = [("peak", 1), ("split", 3), ("split", 2), ("spread", 0), ("peak", 2), ("split", 1)]
+STARTS += [("peak", 3), ("split", 4), ("peak", 4), ("spread", 0)]
 NO_WAVES = waves_at(np.zeros((0, 3)))
 
 
@@ -149,7 +149,7 @@ def learn(frame: Frame, waves: Matrix = NO_WAVES) -> Model:
         gain = best.left - model.left - more * (model if more > 0 else best).prices[-1]
         if not more and abs(gain) < 0.1 * noise / frame.snapshots + 1e-3 * max(best.left, noise):
             repeats += 1
-            fits = model.misfit == 0 or (repeats > 1 and model.fit_figure > 0.985)
+            fits = model.misfit == 0 or (repeats > 3 and model.fit_figure > 0.985)
             if fits and model.weakest_crowded() is None:
                 return model
         elif gain > 0 and model.count:
