@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pydoa import Array
-from pydoa.simulate import benchmark
+from pydoa.simulate import Scene, benchmark
 from tools import accuracy
 
 
@@ -89,6 +89,23 @@ def test_close_sources_are_resolved(rng, angle, apart):
 )
 def test_imperfect_data_gives_no_ghosts_and_hides_nothing(rng, faults):
     assert accuracy.fixed(benchmark(**faults), rng, 400).right >= 0.97
+
+
+TETRAHEDRON = Array(np.array([(1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)]) * 0.04)
+
+
+@pytest.mark.parametrize(
+    ("scene", "snapshots"),
+    [
+        (Scene(Array.ula(8, 0.125), (-45, 42), coherent=True, phase_error=5, snr_db=25), 50),
+        (Scene(TETRAHEDRON, 5, 20, noise_spread_db=6, snr_db=0), 1000),
+        (Scene(TETRAHEDRON, 5, 20, isotropic_db=0), 1000),
+    ],
+    ids=["multipath and channel errors", "unequal noise", "isotropic noise"],
+)
+def test_ghosts_cannot_hide_their_cause_on_a_small_array(rng, scene, snapshots):
+    batch = accuracy.estimator_for(scene).estimate_batch(scene.frames(rng, 200, snapshots))
+    assert np.mean(batch.count == len(scene.power)) >= 0.95
 
 
 def test_dead_channels_cost_little(rng):

@@ -129,7 +129,10 @@ static float speed_leak(const doa_work *work, int k) {
 static float leak(doa_work *work, int k, float white) {
     const int count = work->model.count;
     const float frozen = threshold(work, 1, (float)(work->active - count), count - 1);
-    const float most = highest_ghost(work), likely = (frozen - white) * suspected_misfit(work);
+    /* Enough ghosts fit the misfit down to what the noise can hide, so that much is suspected. */
+    const float hidden = doa_misfit_shows(work) ? 3 * work->level / work->snapshots : 0;
+    const float most = highest_ghost(work);
+    const float likely = (frozen - white) * (suspected_misfit(work) + hidden);
     return speed_leak(work, k) + (frozen < DOA_UNREACHABLE ? doa_clamp(likely, 0, most) : most);
 }
 

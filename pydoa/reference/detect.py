@@ -158,7 +158,8 @@ class Model:
         most = HIGHEST_GHOST * max(self.misfit, PLAUSIBLE_MISFIT * self.signal)
         frozen = threshold(self.frame, 1, self.fit.freedom, self.count - 1)
         if frozen < np.inf:
-            most = np.clip((frozen - self.threshold) * self.suspected, 0, most)
+            hidden = 3 * self.level / self.frame.snapshots * self.misfit_shows  # by the noise
+            most = np.clip((frozen - self.threshold) * (self.suspected + hidden), 0, most)
         return np.minimum(self.speed_leaks, 0.1 * self.signal * self.frame.active) + most
 
     def _independence(self) -> Matrix:
