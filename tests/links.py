@@ -3,8 +3,10 @@
 import numpy as np
 
 from pydoa.link.ports import Port
+from pydoa.link.wire import Packet, encode
 
 BOOT_TEXT = b"\r\nets Jul 29 2019 12:21:46\r\nrst:0x1 (POWERON_RESET)\0\0\xff\xfe ready\r\n"
+ASK_BYTES = len(encode(Packet(0, 0, 0, 0, 0, b"")))
 
 
 class Damage:
@@ -55,7 +57,10 @@ class Meddled(Port):
 
 
 class Rebooting(Port):
-    """A simulator that is replaced by a new one part of the way through some of the writes."""
+    """A simulator that is replaced by a new one part of the way through some of the writes.
+
+    The host's asks are not counted, since their number depends on the machine's load.
+    """
 
     def __init__(self, at):
         super().__init__("sim", 115200, 10)
@@ -71,8 +76,9 @@ class Rebooting(Port):
         return text + super().read(wait)
 
     def write(self, data):
-        self.writes += 1
-        if self.at(self.writes):
+        counts = not self.writes or len(data) > ASK_BYTES
+        self.writes += counts
+        if counts and self.at(self.writes):
             self.reboot()
             data = data[len(data) // 2 :]
         super().write(data)

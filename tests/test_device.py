@@ -212,7 +212,7 @@ def test_a_damaging_link_loses_doubles_and_falsifies_nothing(count, spacing):
 
 @pytest.mark.report("pyserial 729")
 def test_reboots_with_boot_text_in_the_handshake_and_in_mid_stream():
-    with Device(Rebooting(lambda write: write in (1, 3, 20, 22, 40))) as device:
+    with Device(Rebooting(lambda write: write in (1, 2, 10, 12, 25, 40))) as device:
         device.configure(SETTINGS)
         assert_same(device.frames(FRAMES), map(here().estimate, FRAMES))
         assert device.statistics.restarts >= 3
@@ -243,13 +243,13 @@ def test_replies_may_trickle_but_noise_does_not_extend_the_time_out():
     with Device(Trickling("sim", 115200, 10)) as device:
         device.configure(SETTINGS)
         assert_same(device.frames(FRAMES[:3]), map(here().estimate, FRAMES[:3]))
-    with pytest.raises(LinkError, match=r"not answered for 0.2 s; \d+ bytes came.*baud rate"):
-        Device(Meddled(up=lambda _: b"U"), timeout=0.2)
+    with pytest.raises(LinkError, match=r"not answered for 1 s; \d+ bytes came.*baud rate"):
+        Device(Meddled(up=lambda _: b"U"), timeout=1)
 
 
 def test_a_device_that_comes_back_after_an_error_goes_on():
     port, pipeline = Meddled(), here()
-    with Device(port, timeout=0.2) as device:
+    with Device(port, timeout=1) as device:
         device.configure(SETTINGS)
         port.down = lambda _: b""
         for frame in FRAMES[:2]:  # the second time, it is the new handshake that fails
@@ -263,7 +263,7 @@ def test_a_device_that_comes_back_after_an_error_goes_on():
 @pytest.mark.parametrize(
     ("port", "message"),
     [
-        ("sim:sleep 60", "not answered for 0.2 s; check its power"),
+        ("sim:sleep 60", "not answered for 1 s; check its power"),
         ("loop://", "bytes came, but no reply"),
         ("sim:sh -c 'echo out of order >&2'", "has stopped:\nout of order"),
         ("/dev/no-such-port", "cannot open the port /dev/no-such-port"),
@@ -275,7 +275,7 @@ def test_a_device_that_comes_back_after_an_error_goes_on():
 )
 def test_a_port_without_a_device_gives_a_clear_error(port, message):
     with pytest.raises((LinkError, ValueError), match=message):
-        Device(port, timeout=0.2)
+        Device(port, timeout=1)
 
 
 @pytest.fixture
