@@ -92,6 +92,7 @@ def test_imperfect_data_gives_no_ghosts_and_hides_nothing(rng, faults):
 
 
 TETRAHEDRON = Array(np.array([(1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)]) * 0.04)
+SPARSE = Array(np.random.default_rng(4).random((7, 3)) * 0.3)
 
 
 @pytest.mark.parametrize(
@@ -100,12 +101,35 @@ TETRAHEDRON = Array(np.array([(1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)])
         (Scene(Array.ula(8, 0.125), (-45, 42), coherent=True, phase_error=5, snr_db=25), 50),
         (Scene(TETRAHEDRON, 5, 20, noise_spread_db=6, snr_db=0), 1000),
         (Scene(TETRAHEDRON, 5, 20, isotropic_db=0), 1000),
+        (Scene(SPARSE, -25, 5, isotropic_db=-10, snr_db=20), 400),
     ],
-    ids=["multipath and channel errors", "unequal noise", "isotropic noise"],
+    ids=["multipath and channel errors", "unequal noise", "isotropic noise", "a sparse array"],
 )
 def test_ghosts_cannot_hide_their_cause_on_a_small_array(rng, scene, snapshots):
     batch = accuracy.estimator_for(scene).estimate_batch(scene.frames(rng, 200, snapshots))
     assert np.mean(batch.count == len(scene.power)) >= 0.95
+
+
+@pytest.mark.parametrize(
+    "array",
+    [TETRAHEDRON, Array.ura(2, 2, 0.125), Array.ula(6, 0.125), accuracy.ring(8), SPARSE],
+    ids=["tetrahedron", "square", "line", "ring", "sparse"],
+)
+@pytest.mark.parametrize("snapshots", [50, 2000])
+@pytest.mark.parametrize("count", [0, 1, 2])
+def test_unequal_noise_makes_no_ghosts_beside_loud_sources(rng, array, snapshots, count):
+    scene = Scene(array, (-25, 20)[:count], (5, -15)[:count], noise_spread_db=6, snr_db=20)
+    batch = accuracy.estimator_for(scene).estimate_batch(scene.frames(rng, 100, snapshots))
+    assert np.mean(batch.count == count) >= 0.95
+
+
+@pytest.mark.parametrize("array", [TETRAHEDRON, Array.ula(4, 0.125), accuracy.ring(6)])
+@pytest.mark.parametrize("count", [0, 1])
+def test_one_hissing_channel_makes_no_ghosts(rng, array, count):
+    scene = Scene(array, (-25,)[:count], snr_db=20)
+    frames = scene.frames(rng, 100, 400)
+    frames[:, 1] += 0.4 * rng.standard_normal((100, 800)).view(complex)  # 15 dB over the others
+    assert np.mean(accuracy.estimator_for(scene).estimate_batch(frames).count == count) >= 0.95
 
 
 def test_dead_channels_cost_little(rng):

@@ -101,6 +101,18 @@ def solid_scene(rng: Generator) -> Scene:
             return scene
 
 
+def small_array_ghosts(rng: Generator, frames: int, snapshots: int, **faults: Any) -> float:
+    """The share of frames with a source too many: 4 to 12 sensors in a cube of 1.2 wavelengths,
+    and up to two sources at 20 dB."""
+    ghosts = []
+    for _ in range(frames // 5):
+        array, count = Array(rng.random((rng.integers(4, 13), 3)) * 0.3), rng.integers(3)
+        scene = Scene(array, (-25, 20)[:count], (5, -15)[:count], snr_db=20, **faults)
+        batch = estimator_for(scene).estimate_batch(scene.frames(rng, 5, snapshots))
+        ghosts.append(batch.count > count)
+    return float(np.mean(ghosts))
+
+
 def false_alarms(
     scene: Scene, rng: Generator, frames: int, snapshots: int, **settings: Any
 ) -> float:
@@ -180,6 +192,18 @@ def cases() -> Iterator[tuple[str, Callable[[Generator, int], Score | float]]]:
         yield f"95% intervals, {snr} dB", partial(coverage, benchmark(snr_db=snr))
     faulty = benchmark(phase_error=5, gain_error_db=0.5, snr_db=20)
     yield "95% intervals with channel errors", partial(coverage, faulty)
+    faults: dict[str, dict[str, float]] = {
+        "noise spread": {"noise_spread_db": 6},
+        "isotropic noise": {"isotropic_db": -10},
+        "channel errors": {"phase_error": 5, "gain_error_db": 0.5},
+    }
+    faults["all three"] = {name: size for one in faults.values() for name, size in one.items()}
+    for name, changes in faults.items():
+        for snapshots in 50, 2000:
+            yield (
+                f"ghosts, small arrays, {name}, {snapshots}",
+                partial(small_array_ghosts, snapshots=snapshots, **changes),
+            )
 
 
 def main() -> None:

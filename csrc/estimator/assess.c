@@ -4,7 +4,8 @@
 
 #include "estimator/work.h"
 
-#define SPEED_ERROR 0.15f /* the most that is allowed for */
+#define SPEED_ERROR 0.15f   /* the most that is allowed for */
+#define DIFFUSE_MARGIN 1.3f /* channel errors and unequal noise bend isotropic noise's pattern */
 
 /* Regresses the residual on the waveforms. By chance they take K of its L snapshots. */
 static void find_misfit(doa_work *work) {
@@ -81,7 +82,9 @@ static void multiply_diffuse(const doa_work *work, doa_complex *product, float *
     }
 }
 
-/* Fits E with white noise and a multiple of H G H by least squares. */
+/* Fits E with white noise and a multiple of H G H by least squares. On a small array a ghost can
+ * take up all that would show such noise, so that fit's own error is added to the noise's scatter.
+ */
 static void allow_for_diffuse(doa_work *work) {
     const int sensors = work->sensors, count = work->model.count;
     const float *weights = work->weights, dimensions = work->dimensions;
@@ -89,15 +92,13 @@ static void allow_for_diffuse(doa_work *work) {
     multiply_diffuse(work, spread, (float *)(spread + sensors * count));
     work->vector->inner(count, count, sensors, work->basis, spread, seen, count, 0);
 
-    float match = 0, square = 0, unevenness = 0, mean = (float)work->active, outside = 0,
-          inside = 0;
+    float match = 0, square = 0, mean = (float)work->active, outside = 0, inside = 0;
     for (int n = 0; n < sensors; n++) {
         for (int m = n; m < sensors; m++) {
             const float g = work->estimator->diffuse[n * sensors + m] * weights[m] * weights[n];
             const float both = m > n ? 2 * g : g;
             match += both * work->residual[n * sensors + m].re;
             square += both * g;
-            unevenness += m > n ? both * g : 0;
         }
     }
     work->vector->dots(1, sensors * count, spread, spread, &outside);
@@ -107,24 +108,21 @@ static void allow_for_diffuse(doa_work *work) {
     }
     mean /= dimensions;
     const float variation = square - 2 * outside + inside - dimensions * mean * mean;
-    const float excess = match - work->left * mean;
-    const int shows = variation >= 1e-5f * square &&
-                      excess >= 2 * work->level * sqrtf(variation / work->snapshots);
-    /* On a small array a ghost can take up all that would show such noise. */
-    if (!shows && variation >= 0.25f * unevenness) {
-        return;
+    const float excess = match - work->left * mean, least = 1e-5f * square;
+    const float all = work->level / doa_max(mean, 1e-6f);
+    const float power = doa_clamp(excess / doa_max(variation, least), -all, all);
+    if (variation >= least && excess >= 2 * work->level * sqrtf(variation / work->snapshots)) {
+        work->dimensions /=
+            1 + power * power * variation / (work->level * work->level * dimensions);
     }
-    const float all = work->level / doa_max(mean, 1e-6f),
-                power = shows ? doa_min(excess / variation, all) : all;
-    const float most = shows ? DOA_UNREACHABLE : work->level / 2;
-    work->dimensions /=
-        shows ? 1 + power * power * variation / (work->level * work->level * dimensions) : 1;
+    const float scatter = work->level * (1 - 1 / doa_white_threshold(work, count));
     const doa_product product = doa_times(count, count, count, seen, work->root, spread);
     work->vector->multiply(&product);
     work->vector->dots(count, count, work->root, spread, work->values);
     for (int k = 0; k < count; k++) {
-        work->levels[k] +=
-            doa_clamp(power * (work->values[k] / work->variances[k] - mean), 0, most);
+        const float louder = doa_max(work->values[k] / work->variances[k] - mean, 0);
+        const float doubt = scatter * (sqrtf(1 + louder * louder / doa_max(variation, least)) - 1);
+        work->levels[k] += doa_clamp(DIFFUSE_MARGIN * power * louder + doubt, 0, all * louder);
     }
 }
 

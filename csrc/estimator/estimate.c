@@ -5,7 +5,7 @@
 #include "estimator/work.h"
 #include "network/method.h"
 
-#define MOST_PASSES 4
+#define MOST_PASSES 6
 
 static void clear(doa_result *result) {
     memset(result, 0, offsetof(doa_result, sources));
@@ -133,8 +133,10 @@ static doa_status estimate(doa_work *work, doa_result *result) {
         doa_propose(work);
     }
     status = learn_afresh(work, 1);
-    for (int pass = 1; status == DOA_OK && pass < MOST_PASSES && doa_reweigh_sensors(work, pass);
-         pass++) {
+    for (int pass = 1; status == DOA_OK && pass < MOST_PASSES; pass++) {
+        if (!doa_leave_out_outliers(work) && !doa_equalise(work)) {
+            break;
+        }
         status = learn_afresh(work, 0);
     }
     status = status == DOA_OK ? try_reversals(work) : status;

@@ -10,6 +10,9 @@
 /* E is taken from the snapshots once the noise's own scatter is within this many roundings of R. */
 #define ROUNDINGS_OF_SCATTER 20
 
+/* Bounds how much of a sensor's noise is taken to hide in the sources: 17 dB. */
+#define LEAST_FREEDOM 0.02f
+
 void doa_copy_waves(const doa_waves *from, doa_waves *to) {
     to->count = from->count;
     memcpy(to->waves, from->waves, sizeof(doa_wave) * (size_t)from->count);
@@ -102,6 +105,21 @@ float doa_free_length(const doa_work *work, const doa_wave *wave) {
         length -= c_norm(parts[k]);
     }
     return length;
+}
+
+void doa_find_freedom(const doa_work *work, float *freedom) {
+    const int sensors = work->sensors;
+    for (int m = 0; m < sensors; m++) {
+        freedom[m] = 1;
+    }
+    for (int k = 0; k < work->model.count; k++) {
+        for (int m = 0; m < sensors; m++) {
+            freedom[m] -= c_norm(work->basis[k * sensors + m]);
+        }
+    }
+    for (int m = 0; m < sensors; m++) {
+        freedom[m] = doa_max(freedom[m], LEAST_FREEDOM);
+    }
 }
 
 int doa_echoes(const doa_work *work, int k) {

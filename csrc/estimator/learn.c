@@ -27,15 +27,9 @@ static void prune(doa_work *work, int strict) {
     }
 }
 
-/* Two sources that share a beam can each seem needed until the other may move into its place.
- * So the weaker is taken out, and stays out unless the refitted model is significantly worse. */
-static int merge(doa_work *work) {
-    const int k = work->estimator->false_alarm < 1 ? doa_weakest_crowded(work) : -1;
-    if (k < 0) {
-        return 0;
-    }
-    const float limit = work->left + doa_price(work, k);
-    const float noise = work->noise;
+/* Two sources that share a beam can each seem needed until the other may move into its place. */
+int doa_merge(doa_work *work, int k, float price) {
+    const float limit = work->left + price, noise = work->noise;
     doa_copy_waves(&work->model, &work->kept);
     doa_remove_wave(&work->model, k);
     doa_settle(work);
@@ -178,7 +172,9 @@ void doa_grow(doa_work *work) {
         doa_copy_waves(&work->kept, &work->model);
         doa_settle(work);
     }
+    int k;
     do {
         prune(work, 1);
-    } while (merge(work));
+        k = work->estimator->false_alarm < 1 ? doa_weakest_crowded(work) : -1;
+    } while (k >= 0 && doa_merge(work, k, doa_price(work, k)));
 }

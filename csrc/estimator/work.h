@@ -52,6 +52,7 @@ typedef struct {
     doa_complex *factors;   /* of each sensor's data: the weight, the calibration and the gain */
     doa_complex *whitener;  /* applied after the factors; null without recorded noise */
     int reversed;           /* a sensor whose data is negated, or -1 */
+    int trusted;            /* sources that the noise is next measured with, at least */
     int weighted, factored; /* whether any weight, and any factor, differs from one */
     float gain;             /* a power of two that brings the data near unit power */
     float noise_scale;      /* the noise power at a sensor, over that after conditioning */
@@ -93,6 +94,10 @@ typedef struct {
     float *values;       /* M or 2 K values, and */
     void *temporary;     /* more, that hold nothing from one step to the next */
 } doa_work;
+
+static inline int doa_is_working(const doa_work *work, int m) {
+    return work->states[m] == DOA_SENSOR_WORKING;
+}
 
 /* work.c */
 doa_status doa_check_call(const doa_estimator *estimator, const doa_frame *frame,
@@ -156,6 +161,8 @@ void doa_fit_with_ridges(doa_work *work);
 void doa_fit(doa_work *work);
 /* a^H H a. Leaves the wave's steering vector a at the start of the temporary. */
 float doa_free_length(const doa_work *work, const doa_wave *wave);
+/* The diagonal of H: the share of a sensor's own error that stays in its residual. */
+void doa_find_freedom(const doa_work *work, float *freedom);
 /* Whether source k's waveform is much like an earlier source's. */
 int doa_echoes(const doa_work *work, int k);
 /* Sets the residual of the last fit, and left. */
@@ -212,6 +219,9 @@ int doa_fits_poorly(const doa_work *work);
 /* learn.c */
 /* Refines the model's directions, then sets its residual and assesses it. */
 void doa_settle(doa_work *work);
+/* Takes source k out, unless the refitted model then leaves more than the price. Returns whether it
+ * did. */
+int doa_merge(doa_work *work, int k, float price);
 /* The learning loop, from one settled model to another. */
 void doa_grow(doa_work *work);
 
@@ -221,11 +231,15 @@ void doa_learn(doa_work *work);
 /* health.c */
 /* Leaves out the sensors that the gathered R or the frame shows to be of no use. */
 void doa_screen_sensors(doa_work *work);
-/* Leaves out or weighs down sensors that the settled model shows up. Returns whether it did. */
-int doa_reweigh_sensors(doa_work *work, int pass);
+/* Leaves out the sensors that the settled model shows up. Returns whether there were any. */
+int doa_leave_out_outliers(doa_work *work);
 /* The share of the signal that is misfit, or that only coherent sources explain. */
 float doa_distortion(const doa_work *work);
 int doa_may_be_reversed(const doa_work *work);
+
+/* equalise.c: weighs the sensors by the noise that the settled model leaves. Returns whether that
+ * changed the weights, which ends the use of the fit. */
+int doa_equalise(doa_work *work);
 
 /* diagnose.c: this ends the use of the fit. */
 void doa_diagnose_sensors(doa_work *work, doa_result *result);

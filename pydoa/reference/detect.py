@@ -11,7 +11,7 @@ from scipy.special import betainc, betaln, gammaln
 from pydoa.reference.fit import Fit, Frame
 from pydoa.reference.kernels import Matrix, adjoint, inner
 
-PLAUSIBLE_MISFIT, HIGHEST_GHOST, SMOOTH_GHOST = 0.03, 14, 2
+PLAUSIBLE_MISFIT, HIGHEST_GHOST, SMOOTH_GHOST, DIFFUSE_MARGIN = 0.03, 14, 2, 1.3
 
 
 @lru_cache(maxsize=4096)
@@ -110,16 +110,18 @@ class Model:
         mean = np.trace(outside).real / fit.freedom
         variation = np.trace(outside @ outside).real - fit.freedom * mean**2
         excess = np.sum(diffuse * fit.residual).real - fit.left * mean
-        scatter = self.level * np.sqrt(abs(variation) / frame.snapshots)
-        power, most = self.level / max(mean, 1e-6), self.level / 2
-        if variation >= 1e-5 * np.sum(diffuse**2) and excess >= 2 * scatter:
-            power, most = min(excess / variation, power), np.inf
+        least, most = 1e-5 * np.sum(diffuse**2), self.level / max(mean, 1e-6)
+        power = np.clip(excess / max(variation, least), -most, most)
+        if variation >= least and excess >= 2 * self.level * np.sqrt(variation / frame.snapshots):
             self.dimensions /= 1 + power**2 * variation / (self.level**2 * fit.freedom)
-        elif variation >= 0.5 * np.sum(np.triu(diffuse, 1) ** 2):
-            return  # it would have shown, unless a ghost had taken it up
         filters = fit.basis @ fit.root
-        heard = np.diag(inner(filters, diffuse @ filters)).real / fit.variances
-        self.levels += np.clip(power * (heard - mean), 0, most)
+        louder = np.maximum(
+            np.diag(inner(filters, diffuse @ filters)).real / fit.variances - mean, 0
+        )
+        # A ghost can take up all that would show such noise, so the fit's own error counts too.
+        scatter = self.level * (1 - 1 / white_threshold(frame, fit.count))
+        doubt = scatter * (np.sqrt(1 + louder**2 / max(variation, least)) - 1)
+        self.levels += np.clip(DIFFUSE_MARGIN * power * louder + doubt, 0, most * louder)
 
     def _allow_for_stretch(self) -> None:
         """Another frequency or speed leaves a residual along each steering vector's derivative."""

@@ -34,6 +34,7 @@ class Frame:
     signs: Matrix
     data: Matrix | None = None  # the snapshots themselves, if they were given
     bandwidth: float = 0
+    trusted: int = 0  # sources that the noise is next measured with, at least
 
     def __post_init__(self) -> None:
         settings = self.settings = self.manifold.settings
@@ -108,6 +109,11 @@ class Fit:
     @cached_property
     def left(self) -> float:
         return max(np.trace(self.residual).real, 0)
+
+    @property
+    def sensor_freedom(self) -> Matrix:
+        """The share of each sensor's own error that stays in its residual."""
+        return np.maximum(np.diag(self.projector).real, 0.02)
 
     @property
     def signal_shares(self) -> Matrix:

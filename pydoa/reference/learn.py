@@ -30,13 +30,13 @@ def settle(frame: Frame, waves: Matrix, noise: float | None = None) -> Model:
     return refine(Fit(frame, waves, frame.total / frame.active if noise is None else noise))
 
 
-def _without(model: Model, source: int) -> Model:
+def without(model: Model, source: int) -> Model:
     return settle(model.frame, np.delete(model.fit.waves, source), model.fit.noise)
 
 
 def _prune(model: Model, strict: bool) -> Model:
     while (source := model.weakest(strict)) is not None:
-        model = _without(model, source)
+        model = without(model, source)
     return model
 
 
@@ -45,7 +45,7 @@ def _merge(model: Model) -> Model:
     model = _prune(model, strict=True)
     if not model.guarded or (source := model.weakest_crowded()) is None:
         return model
-    fewer = _without(model, source)
+    fewer = without(model, source)
     return _merge(fewer) if fewer.left <= model.left + model.prices[source] else model
 
 

@@ -1,4 +1,4 @@
-"""Finds the sensors that are dead, stuck, miswired or noisier than the rest."""
+"""Finds the sensors that are dead, stuck or miswired."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pydoa.reference.detect import Model
+from pydoa.reference.equalise import equalise
 from pydoa.reference.fit import Fit, Frame
 from pydoa.reference.kernels import Matrix, adjoint
-from pydoa.reference.learn import settle
 
 FEW_SNAPSHOTS = 4
 
@@ -70,52 +70,22 @@ class Sensors:
         self.weights = np.where(marks, 0, self.weights)
         return marks
 
-    def _reweigh(self, model: Model, weak: float) -> bool:
-        fit, frame, used = model.fit, model.frame, model.frame.used
-        freedom = np.maximum(np.diag(fit.projector).real, 0.05)
-        errors = model.coherent / freedom**2
-        outliers = errors > max(20 * _median(errors[used]), 0.4 * model.signal)
-        if fit.count and fit.freedom >= 4 and outliers.any():
-            self.suspect = self.suspect | self._leave_out(outliers, minority=False)
-            return True
-        if frame.settings.noise is not None:
-            return False
-        # Unequal noise makes weak ghosts, which then hide it.
-        strong = model.energies >= min(weak * model.level, model.energies.max(initial=0))
-        powers = np.diag(frame.covariance).real[used]
-        uneven = np.var(powers / powers.mean(), ddof=1) * frame.snapshots >= 1.5
-        if uneven and not strong.all() and frame.snapshots >= strong.sum() + FEW_SNAPSHOTS:
-            model = settle(frame, fit.waves[strong], fit.noise)
-        return self._equalise(model)
-
-    def _equalise(self, model: Model) -> bool:
-        """Weighs each sensor by its noise: the residual that follows no source's waveform."""
-        fit, frame, used = model.fit, model.frame, model.frame.used
-        spare = frame.snapshots - fit.count
-        if spare < FEW_SNAPSHOTS or fit.freedom < 3:
-            return False
-        freedom = np.maximum(np.diag(fit.projector).real, 0.05)[used]
-        seen = (np.diag(fit.residual).real - model.coherent)[used]
-        seen = np.maximum(seen, 10 * frame.rounding * freedom)
-        noise = seen / freedom
-        variance = np.var(noise / noise.mean(), ddof=1)
-        chance = (1 + np.sqrt(32 / frame.active) + 2 / frame.active) / spare
-        if variance < chance + 0.03**2 or model.spread > 3 * noise.sum():
-            return False
-        for _ in range(8 if frame.active <= 8 * fit.count else 0):  # solves diag E = |H|^2 noise
-            noise *= seen / (abs(fit.projector[np.ix_(used, used)]) ** 2 @ noise)
-        trust = 1 - 1 / (spare * variance)
-        self.weights = frame.weights.copy()
-        self.weights[used] /= np.sqrt(trust * noise / noise.mean() + 1 - trust)
-        return True
+    def _without_outliers(self, model: Model) -> Frame | None:
+        errors = model.coherent / model.fit.sensor_freedom**2
+        outliers = errors > max(20 * _median(errors[model.frame.used]), 0.4 * model.signal)
+        if not (model.count and model.fit.freedom >= 4 and outliers.any()):
+            return None
+        self.weights = model.frame.weights
+        self.suspect = self.suspect | self._leave_out(outliers, minority=False)
+        return replace(model.frame, weights=self.weights)
 
     def learn(self, frame: Frame, learn: Callable[[Frame], Model]) -> Model:
         """Learns a model, and again for as long as it shows up more sensors."""
         model = learn(replace(frame, weights=self.weights))
-        for weak in 10, 1.5, 1.5:
-            if not self._reweigh(model, weak):
+        for _ in range(5):
+            if not (better := self._without_outliers(model) or equalise(model)):
                 break
-            model = learn(replace(frame, weights=self.weights))
+            model = learn(better)
         if not _may_be_reversed(model):
             return model
         signs = 1 - 2 * np.eye(len(self.weights))[model.frame.used]
