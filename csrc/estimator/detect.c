@@ -101,8 +101,7 @@ float doa_unshared_energy(const doa_work *work, const doa_wave *wave) {
     const int sensors = work->sensors, count = work->model.count;
     doa_complex *a = work->temporary, *parts = a + sensors, *shared = parts + count;
     float energy = 0;
-    doa_probe probe = {work->temporary, 1, 0};
-    doa_mirror(sensors, work->residual);
+    doa_probe probe = {work->temporary, 1, 1, 0};
     doa_probe_add(work, &probe, wave);
     doa_probe_evaluate(work, &probe, &energy);
     const float length = doa_free_length(work, wave);

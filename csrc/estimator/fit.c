@@ -60,6 +60,22 @@ static float find_waveform_covariance(doa_work *work) {
     return penalty;
 }
 
+/* cross = R Z, as Y (Z^H Y)^H / L. */
+static void correlate_snapshots(doa_work *work) {
+    const int sensors = work->sensors, count = work->model.count;
+    const int total = work->frame.snapshot_count;
+    doa_complex *parts = (doa_complex *)work->temporary + 2 * sensors * DOA_BLOCK;
+    for (int first = 0; first < total; first += DOA_BLOCK) {
+        const int taken = doa_fewer(DOA_BLOCK, total - first);
+        const doa_complex *block = doa_block(work, first, taken);
+        work->vector->inner(taken, count, sensors, block, work->basis, parts, taken, 0);
+        doa_product product = doa_times(sensors, count, taken, block, parts, work->cross);
+        product.add = first ? work->cross : NULL;
+        product.scale = 1 / (float)total;
+        work->vector->multiply(&product);
+    }
+}
+
 void doa_fit_with_ridges(doa_work *work) {
     const int sensors = work->sensors, count = work->model.count;
     float penalty = 0;
@@ -69,7 +85,11 @@ void doa_fit_with_ridges(doa_work *work) {
         doa_find_posterior(work);
         doa_product product =
             doa_times(sensors, count, sensors, work->covariance, work->basis, work->cross);
-        work->vector->multiply(&product);
+        if (doa_snapshots_are_cheaper(work)) {
+            correlate_snapshots(work);
+        } else {
+            work->vector->multiply(&product);
+        }
         work->vector->inner(count, count, sensors, work->basis, work->cross, work->explained, count,
                             0);
         product = doa_times(sensors, count, count, work->basis, work->explained, work->cross);
@@ -174,7 +194,9 @@ void doa_residual(doa_work *work) {
     const float scatter = work->noise / sqrtf(work->snapshots);
     work->residual = work->model.count > 0 ? work->square : work->covariance;
     if (work->model.count > 0) {
-        if (!work->given && scatter < ROUNDINGS_OF_SCATTER * work->rounding) {
+        const int few =
+            doa_snapshots_are_cheaper(work) && work->frame.snapshot_count <= work->model.count;
+        if (few || (!work->given && scatter < ROUNDINGS_OF_SCATTER * work->rounding)) {
             residual_from_snapshots(work);
         } else {
             residual_from_covariance(work);

@@ -197,7 +197,9 @@ doa_status doa_condition(doa_work *work) {
     if (work->factored) {
         doa_apply_factors(work, work->covariance);
     }
-    doa_mirror(sensors, work->covariance);
+    if (!doa_snapshots_are_cheaper(work)) {
+        doa_mirror(sensors, work->covariance);
+    }
     work->total = trace(sensors, work->covariance);
     work->rounding = ROUNDING * work->total / (float)work->active;
     if (work->whitener) {

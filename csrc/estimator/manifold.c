@@ -60,7 +60,7 @@ void doa_probe_evaluate(const doa_work *work, doa_probe *probe, float *values) {
         }
     }
     doa_criterion_values(work->vector, sensors, work->residual, work->model.count, work->basis,
-                         count, steering, scratch, values);
+                         count, steering, scratch, probe->sides, values);
     probe->count = 0;
 }
 

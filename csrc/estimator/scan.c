@@ -151,29 +151,38 @@ static int row_reach(const doa_grid *grid, float y) {
     return doa_fewer((int)(x / grid->step.x + 0.5f), grid->columns / 2);
 }
 
-static void flush(const doa_work *work, doa_probe *probe, const int32_t *points, float *map) {
-    float values[BATCH];
+static void flush(const doa_work *work, doa_probe *probe, int32_t points[2][BATCH], float *map) {
+    float values[2 * BATCH];
     const int count = probe->count;
     doa_probe_evaluate(work, probe, values);
-    for (int n = 0; n < count; n++) {
-        map[points[n]] = values[n];
+    for (int side = 0; side < probe->sides; side++) {
+        for (int n = 0; n < count; n++) {
+            map[points[side][n]] = values[side * count + n];
+        }
     }
 }
 
+/* Opposite directions have conjugate steering vectors, so half of the grid gives all of it. An
+ * array that is quite flat has that for the opposite direction cosines. */
 static void scan_points(const doa_work *work, float *map) {
     const doa_estimator *estimator = work->estimator;
     const doa_grid *grid = &estimator->grid;
-    doa_probe probe = {(doa_complex *)(map + map_floats(estimator)), BATCH, 0};
-    int32_t points[BATCH];
-    doa_mirror(work->sensors, work->residual);
+    const int solid = estimator->geometry.dimensions == 3, half = grid->columns / 2;
+    const int flat = estimator->geometry.spread[2] * estimator->wavenumber < 1e-4f;
+    const int paired = !work->whitener && (solid || flat);
+    doa_probe probe = {(doa_complex *)(map + map_floats(estimator)), BATCH, 1 + paired, 0};
+    int32_t points[2][BATCH];
     memset(map, 0, map_floats(estimator) * sizeof *map);
     for (int row = 0, middle = grid->rows / 2; row < grid->rows; row++) {
         doa_point point = {0, (float)(row - middle) * grid->step.y};
-        for (int reach = row_reach(grid, point.y), column = -reach; column <= reach; column++) {
+        const int reach = row_reach(grid, point.y);
+        for (int column = paired ? !solid && row < middle : -reach; column <= reach; column++) {
             doa_wave wave = {{0}, 1, 0};
             point.x = (float)column * grid->step.x;
             doa_grid_direction(estimator, point, wave.u);
-            points[probe.count] = row * grid->columns + grid->columns / 2 + column;
+            points[0][probe.count] = row * grid->columns + half + column;
+            points[1][probe.count] =
+                (2 * middle - row) * grid->columns + (solid ? column : half - column);
             doa_probe_add(work, &probe, &wave);
             if (probe.count == BATCH) {
                 flush(work, &probe, points, map);

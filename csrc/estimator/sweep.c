@@ -16,7 +16,7 @@ typedef struct {
 static void evaluate(void *context, int count, const doa_point *points, float *values) {
     const neighbourhood *near = context;
     const doa_work *work = near->work;
-    doa_probe probe = {work->temporary, DOA_BLOCK, 0};
+    doa_probe probe = {work->temporary, DOA_BLOCK, 1, 0};
     for (int n = 0; n < count; n++) {
         doa_wave wave = near->start;
         doa_move(work->estimator, &wave, points[n]);
@@ -55,7 +55,6 @@ static float renew_first(doa_work *work) {
     doa_remove_wave(&work->model, 0);
     doa_fit_with_priors(work);
     doa_residual(work);
-    doa_mirror(work->sensors, work->residual);
     evaluate(&near, 1, &best, &before);
     doa_dichotomy(evaluate, &near, first_reach(work->estimator), HALVINGS, &best, &energy);
     if (energy > work->noise) {

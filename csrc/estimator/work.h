@@ -99,6 +99,13 @@ static inline int doa_is_working(const doa_work *work, int m) {
     return work->states[m] == DOA_SENSOR_WORKING;
 }
 
+/* Whether a product with R costs less through the snapshots. R is then kept only on and below its
+ * diagonal. Summing a vector's lanes costs as much as about 40 products. */
+static inline int doa_snapshots_are_cheaper(const doa_work *work) {
+    const int sensors = work->sensors, each = (work->factored ? 4 : 2) * sensors + 40;
+    return !work->given && !work->whitener && work->frame.snapshot_count < sensors * sensors / each;
+}
+
 /* work.c */
 doa_status doa_check_call(const doa_estimator *estimator, const doa_frame *frame,
                           const void *scratch, size_t scratch_bytes);
@@ -108,11 +115,12 @@ doa_work *doa_work_open(const doa_estimator *estimator, void *scratch);
 /* manifold.c: all that the learning loop knows of the array. */
 doa_wave doa_wave_from(const float u[3]);
 void doa_steer(const doa_work *work, const doa_wave *wave, doa_complex *a);
-/* The criterion (15) for a batch of waves, from the mirrored residual. The memory holds
- * doa_probe_values. Evaluating empties the batch. */
+/* The criterion (15) for a batch of waves, from the residual. The memory holds doa_probe_values.
+ * With two sides, the values for the opposite wave vectors follow; that needs no whitener.
+ * Evaluating empties the batch. */
 typedef struct {
     doa_complex *memory;
-    int most, count;
+    int most, sides, count;
 } doa_probe;
 size_t doa_probe_values(const doa_estimator *estimator, int most);
 void doa_probe_evaluate(const doa_work *work, doa_probe *probe, float *values);

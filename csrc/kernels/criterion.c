@@ -3,56 +3,34 @@
 
 #include "kernels/kernels.h"
 
-#define STRIP (DOA_CRITERION_SCRATCH - 3)
+#define STRIP (DOA_CRITERION_SCRATCH - 4)
 
-/* strip = steering conj(matrix), over the given rows and columns of the matrix. */
-static doa_product project(int sensor_count, int point_count, const doa_complex *steering,
-                           const doa_complex *matrix, int row, int rows, int columns,
-                           doa_complex *strip) {
-    doa_product product =
-        doa_times(point_count, columns, rows, steering + row * point_count, matrix + row, strip);
-    product.kind = DOA_PRODUCT_CONJUGATE;
-    product.b_across = sensor_count;
-    return product;
-}
-
-/* The vectors run along the points, so no sum crosses their lanes. The residual is Hermitian, so
- * each strip of its columns needs only its block on the diagonal, and twice what lies below. */
+/* The vectors run along the points, so no sum crosses their lanes. */
 void doa_criterion_values(const doa_vector *vector, int sensor_count, const doa_complex *residual,
                           int source_count, const doa_complex *basis, int point_count,
-                          const doa_complex *steering, doa_complex *scratch, float *values) {
-    doa_complex *energy = scratch, *length = energy + point_count, *spanned = length + point_count;
-    doa_complex *strip = spanned + point_count;
+                          const doa_complex *steering, doa_complex *scratch, int sides,
+                          float *values) {
+    doa_complex *even = scratch, *odd = even + point_count, *length = odd + point_count;
+    doa_complex *spanned = length + point_count, *strip = spanned + point_count;
     memset(scratch, 0, 3 * sizeof *scratch * (size_t)point_count);
-    for (int first = 0; first < sensor_count; first += STRIP) {
-        const int width = doa_fewer(STRIP, sensor_count - first), below = first + width;
-        const doa_complex *columns = residual + first * sensor_count;
-        const doa_complex *own = steering + first * point_count;
-        doa_product product =
-            project(sensor_count, point_count, steering, columns, first, width, width, strip);
-        vector->multiply(&product);
-        if (below < sensor_count) {
-            product = project(sensor_count, point_count, steering, columns, below,
-                              sensor_count - below, width, strip);
-            product.add = strip;
-            product.scale = 2;
+    vector->forms(point_count, sensor_count, steering, residual, even, odd);
+    vector->row_dots(point_count, sensor_count, steering, steering, length);
+    for (int side = 0; side < sides; side++, values += point_count) {
+        memset(spanned, 0, sizeof *spanned * (size_t)point_count);
+        for (int first = 0; first < source_count; first += STRIP) {
+            const int width = doa_fewer(STRIP, source_count - first);
+            doa_product product = doa_times(point_count, width, sensor_count, steering,
+                                            basis + first * sensor_count, strip);
+            product.kind = side ? DOA_PRODUCT_COMPLEX : DOA_PRODUCT_CONJUGATE;
             vector->multiply(&product);
+            vector->row_dots(point_count, width, strip, strip, spanned);
         }
-        vector->row_dots(point_count, width, own, strip, energy);
-        vector->row_dots(point_count, width, own, own, length);
-    }
-    for (int first = 0; first < source_count; first += STRIP) {
-        const int width = doa_fewer(STRIP, source_count - first);
-        const doa_product product =
-            project(sensor_count, point_count, steering, basis + first * sensor_count, 0,
-                    sensor_count, width, strip);
-        vector->multiply(&product);
-        vector->row_dots(point_count, width, strip, strip, spanned);
-    }
-    for (int n = 0; n < point_count; n++) {
-        const float whole = length[n].re + length[n].im;
-        values[n] = doa_criterion(energy[n].re + energy[n].im,
-                                  whole - spanned[n].re - spanned[n].im, whole);
+        const float sign = side ? -1 : 1;
+        for (int n = 0; n < point_count; n++) {
+            const float whole = length[n].re + length[n].im;
+            const float energy = 2 * (even[n].re + even[n].im + sign * (odd[n].re + odd[n].im));
+            values[n] = doa_criterion(energy, whole - spanned[n].re - spanned[n].im, whole);
+        }
     }
 }
 
@@ -68,7 +46,7 @@ doa_status doa_grid_criterion(doa_backend backend, int sensor_count, const doa_c
         return DOA_ERROR_ARGUMENT;
     }
     doa_criterion_values(vector, sensor_count, residual, source_count, basis, point_count, steering,
-                         scratch, values);
+                         scratch, 1, values);
     for (int point = 0; point < point_count; point++) {
         if (!isfinite(values[point])) {
             return DOA_ERROR_NOT_FINITE;

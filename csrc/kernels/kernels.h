@@ -22,9 +22,11 @@ void doa_add_outer(const doa_vector *vector, int size, int count, const doa_comp
 /* Fills the upper triangle of a Hermitian matrix from the lower. */
 void doa_mirror(int size, doa_complex *matrix);
 
-/* doa_grid_criterion without the checks. */
+/* doa_grid_criterion without the checks. With two sides, the values of the steering vectors'
+ * conjugates follow, at little more cost. */
 void doa_criterion_values(const doa_vector *vector, int sensor_count, const doa_complex *residual,
                           int source_count, const doa_complex *basis, int point_count,
-                          const doa_complex *steering, doa_complex *scratch, float *values);
+                          const doa_complex *steering, doa_complex *scratch, int sides,
+                          float *values);
 
 #endif

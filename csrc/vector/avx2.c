@@ -6,6 +6,7 @@
 typedef __m256 vec;
 #define VEC_FLOATS 8
 #define VEC_TILE 2
+#define VEC_WIDE
 #define VEC_FUNCTION __attribute__((target("avx2,fma")))
 #define VEC_TABLE doa_vector_avx2
 
@@ -43,6 +44,14 @@ VEC_FUNCTION static inline float vec_sum(vec a) {
     __m128 sum = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
     sum = _mm_add_ps(sum, _mm_movehl_ps(sum, sum));
     return _mm_cvtss_f32(_mm_add_ss(sum, _mm_movehdup_ps(sum)));
+}
+
+#define vec_sums both_sums
+VEC_FUNCTION static inline doa_complex both_sums(vec re, vec im) {
+    const vec pairs = vec_add(_mm256_unpacklo_ps(re, im), _mm256_unpackhi_ps(re, im));
+    __m128 sum = _mm_add_ps(_mm256_castps256_ps128(pairs), _mm256_extractf128_ps(pairs, 1));
+    sum = _mm_add_ps(sum, _mm_movehl_ps(sum, sum));
+    return (doa_complex){sum[0], sum[1]};
 }
 
 #include "vector/primitives.inc"

@@ -6,6 +6,7 @@
 typedef __m512 vec;
 #define VEC_FLOATS 16
 #define VEC_TILE 3
+#define VEC_WIDE
 #define VEC_FUNCTION __attribute__((target("avx512f,avx2,fma")))
 #define VEC_TABLE doa_vector_avx512
 

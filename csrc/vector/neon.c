@@ -6,6 +6,7 @@
 typedef float32x4_t vec;
 #define VEC_FLOATS 4
 #define VEC_TILE 3
+#define VEC_WIDE
 #define VEC_FUNCTION
 #define VEC_TABLE doa_vector_neon
 

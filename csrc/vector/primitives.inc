@@ -2,11 +2,13 @@
  *
  *   vec, VEC_FLOATS      a register, and how many floats it holds (an even number)
  *   VEC_TILE             how many registers of a column a product keeps at once, 1 to 3
+ *   VEC_WIDE             optional: spends code on more shapes of tile, to hide the FMA's latency
  *   VEC_FEW_REGISTERS, VEC_HAS_COMPLEX_FMA   optional; see below
  *   VEC_FUNCTION         attributes for every function; VEC_TABLE, the name of the table
  *   vec_load(p, n), vec_store(p, v, n)   the first n floats; a load zeroes the rest
  *   vec_splat(x), vec_pair(re, im), vec_add, vec_sub, vec_mul, vec_fma(a, b, c) = a b + c
  *   vec_fma_scalar(a, x, c), vec_round(a), vec_turn(a, back) = j a or -j a, vec_sum(a)
+ *   vec_sums(re, im)     optional: both sums at once
  */
 
 #ifdef __GNUC__
@@ -43,7 +45,11 @@ INLINE vec_dot vec_dot_add(vec a, vec b, vec_dot sum) {
 }
 
 INLINE doa_complex vec_dot_total(vec_dot sum) {
+#ifdef vec_sums
+    return vec_sums(sum.re, sum.im);
+#else
     return (doa_complex){vec_sum(sum.re), vec_sum(sum.im)};
+#endif
 }
 #endif
 
@@ -132,6 +138,16 @@ INLINE void strips(const doa_product *p, doa_product_kind kind) {
     for (; column + TILE_COLUMNS <= p->columns; column += TILE_COLUMNS) {
         strip(p, kind, column, TILE_COLUMNS);
     }
+#ifdef VEC_WIDE
+    if (p->columns - column == 3) {
+        strip(p, kind, column, 3);
+        return;
+    }
+    if (p->columns - column == 2) {
+        strip(p, kind, column, 2);
+        return;
+    }
+#endif
     for (; column < p->columns; column++) {
         strip(p, kind, column, 1);
     }
@@ -170,7 +186,7 @@ INLINE void inner_step(int count, ptrdiff_t a_step, const float *a, const float 
 
 /* c[i] = a_i^H b for count columns a_i, which share the loads of b. */
 INLINE void inner_group(int count, int floats, const float *a, const float *b, doa_complex *c) {
-    vec_dot sums[2];
+    vec_dot sums[4];
     UNROLL for (int i = 0; i < count; i++) {
         sums[i] = vec_dot_zero();
     }
@@ -184,6 +200,11 @@ VEC_FUNCTION static void inner(int rows, int columns, int depth, const doa_compl
                                const doa_complex *b, doa_complex *c, int c_across, int lower) {
     for (ptrdiff_t j = 0; j < columns; j++, b += depth, c += c_across) {
         ptrdiff_t i = lower ? j : 0;
+#ifdef VEC_WIDE
+        for (; i + 4 <= rows; i += 4) {
+            inner_group(4, 2 * depth, (const float *)(a + i * depth), (const float *)b, c + i);
+        }
+#endif
         for (; i + 2 <= rows; i += 2) {
             inner_group(2, 2 * depth, (const float *)(a + i * depth), (const float *)b, c + i);
         }
@@ -263,5 +284,7 @@ VEC_FUNCTION static void slope(const doa_places *places, const float change[3],
 }
 
 #include "vector/filter.inc"
+#include "vector/forms.inc"
 
-const doa_vector VEC_TABLE = {multiply, inner, dots, accumulate, row_dots, steer, slope, filter};
+const doa_vector VEC_TABLE = {multiply, inner, dots,  accumulate, row_dots,
+                              forms,    steer, slope, filter};

@@ -69,6 +69,12 @@ typedef struct {
     void (*row_dots)(int rows, int columns, const doa_complex *a, const doa_complex *b,
                      doa_complex *sums);
 
+    /* For each row a of a rows x size matrix, and a Hermitian h that is read on and below its
+     * diagonal: adds to even and odd. With the real and imaginary part of each summed,
+     * a^H h a = 2 (even + odd), and the conjugate of a gives 2 (even - odd). */
+    void (*forms)(int rows, int size, const doa_complex *a, const doa_complex *h, doa_complex *even,
+                  doa_complex *odd);
+
     /* a[m, n] = exp(j 2 pi place_m . wave_n). Which of the two are sensors makes no difference. */
     void (*steer)(const doa_places *places, const doa_places *waves, doa_complex *a);
 

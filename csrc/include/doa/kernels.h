@@ -49,10 +49,10 @@ doa_status doa_posterior(doa_backend backend, int sensor_count, int source_count
 
 /* The grid criterion (15), a^H residual a / a^H H a, for steering vectors a that are the rows of a
  * point_count x sensor_count matrix.
- * The residual is H R H for the frame's covariance R. The value is the energy that a source at a
- * would explain, and p / s times the noise power. It is 0 where a is all but spanned by the basis.
- * The scratch holds DOA_CRITERION_SCRATCH values for each point. */
-#define DOA_CRITERION_SCRATCH 11
+ * The residual is H R H for the frame's covariance R; only its lower triangle is read. The value is
+ * the energy that a source at a would explain, and p / s times the noise power. It is 0 where a is
+ * all but spanned by the basis. The scratch holds DOA_CRITERION_SCRATCH values for each point. */
+#define DOA_CRITERION_SCRATCH 8
 doa_status doa_grid_criterion(doa_backend backend, int sensor_count, const doa_complex *residual,
                               int source_count, const doa_complex *basis, int point_count,
                               const doa_complex *steering, doa_complex *scratch, float *values);
