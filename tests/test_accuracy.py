@@ -65,6 +65,11 @@ def test_coherent_sources(rng, array, snapshots):
     assert score.right >= 0.97 and score.error <= 1.25
 
 
+def test_a_false_first_peak_does_not_hide_all_the_echoes(rng):
+    scenes = [benchmark(array=accuracy.scattered(rng), coherent=True) for _ in range(2000)]
+    assert all(len(accuracy.estimator_for(s).estimate(s.snapshots(rng, 10))) != 1 for s in scenes)
+
+
 def test_a_solid_array_searches_the_whole_sphere(rng):
     score = accuracy.varied(accuracy.solid_scene, rng, 400)
     assert score.right >= 0.97 and score.error <= 1.2

@@ -7,6 +7,8 @@
 
 #include "estimator/work.h"
 
+#define ECHOES_LEFT 0.6f /* a fit that is worse than one miswired sensor makes it */
+
 typedef enum { FROM_PEAK, SPREAD_OUT, SPLIT } start_kind;
 
 static const struct {
@@ -118,9 +120,10 @@ static void retry(doa_work *work) {
 }
 
 void doa_learn(doa_work *work) {
-    int coherent = 0;
     settle_anew(work);
     doa_grow(work);
+    /* From a false first peak, the echoes may all be left over as misfit. */
+    int coherent = work->misfit > work->level / 2 && doa_fit_figure(work) < ECHOES_LEFT;
     for (int k = 1; k < work->model.count; k++) {
         coherent |= doa_echoes(work, k);
     }

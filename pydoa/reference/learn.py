@@ -139,7 +139,8 @@ def _restart(best: Model, kind: str, rank: int) -> Model | None:
 def learn(frame: Frame, waves: Matrix = NO_WAVES) -> Model:
     """Grows a model; with coherent sources again from elsewhere, until the best is repeated."""
     best, repeats = grow(settle(frame, waves)), 0
-    if frame.follows_paper or not best.guarded or not best.fit.echoes.any():
+    echoes_left = best.misfit > best.level / 2 and best.fit_figure < 0.6
+    if frame.follows_paper or not best.guarded or not (best.fit.echoes.any() or echoes_left):
         return best
     for kind, rank in STARTS:
         if (start := _restart(best, kind, rank)) is None:
