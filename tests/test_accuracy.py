@@ -70,6 +70,13 @@ def test_a_false_first_peak_does_not_hide_all_the_echoes(rng):
     assert all(len(accuracy.estimator_for(s).estimate(s.snapshots(rng, 10))) != 1 for s in scenes)
 
 
+@pytest.mark.parametrize("snapshots", [1, 2])
+def test_sources_that_hide_each_other_are_not_all_lost(rng, snapshots):
+    scene = benchmark(snr_db=40, coherent=True)
+    counts = accuracy.estimator_for(scene).estimate_batch(scene.frames(rng, 500, snapshots)).count
+    assert counts.min() > 0 and np.mean(counts == 4) >= 0.99
+
+
 def test_a_solid_array_searches_the_whole_sphere(rng):
     score = accuracy.varied(accuracy.solid_scene, rng, 400)
     assert score.right >= 0.97 and score.error <= 1.2

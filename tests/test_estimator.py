@@ -45,6 +45,31 @@ def test_c_agrees_with_the_reference_within_a_tenth_of_the_bound(scene, method, 
         assert ours.noise_power == pytest.approx(theirs.noise_power, rel=1e-3)
 
 
+BOWED = Array(ring().positions + np.outer(np.arange(24) % 3, (0.01, 0, 0)))  # flat, but not quite
+
+
+@pytest.mark.parametrize(
+    ("scene", "snapshots"),
+    [
+        (benchmark(array=Array.ura(12, 10, 0.125)), 19),
+        (benchmark(array=Array.ura(12, 10, 0.125), dead=(7,), noise_spread_db=6), 19),
+        (benchmark(snr_db=30, coherent=True), 2),
+        (benchmark(array=BOWED), 50),
+        (Scene(Array.ura(2, 2, 0.125), -25, 5, snr_db=20, noise_spread_db=6), 400),
+        (Scene(ring(6), (-25, 20), (5, -15), snr_db=0, noise_spread_db=6, isotropic_db=-10), 400),
+    ],
+    ids=["few snapshots", "and faults", "two snapshots", "thick", "unequal noise", "and ambient"],
+)
+def test_c_agrees_with_the_reference_on_each_of_its_paths(scene, snapshots):
+    frames = scene.frames(np.random.default_rng(2), 5, snapshots)
+    found = estimator_for(scene).estimate_batch(frames)
+    expected = reference.Estimator(scene.array, frequency=6000).estimate_batch(frames)
+    assert found.count.tolist() == expected.count.tolist() == [len(scene.power)] * 5
+    bound = cramer_rao(scene, snapshots).rms
+    for ours, theirs in zip(found, expected, strict=True):
+        assert misses(ours.direction, theirs.direction).max() < 0.1 * bound
+
+
 def test_sources_come_strongest_first_with_their_powers(estimator):
     scene = benchmark(power_db=(-6, 3, -12, 0), snr_db=20)
     found = estimator.estimate(scene.snapshots(np.random.default_rng(3), 4000))

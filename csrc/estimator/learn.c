@@ -163,6 +163,10 @@ void doa_grow(doa_work *work) {
             continue;
         }
         failures = 0;
+        /* A source that has only just passed must not be lost while others may still hide it. */
+        if (count > before && hidden(work)) {
+            continue;
+        }
         prune(work, 0);
         if (work->model.count <= before && !(left - work->left > bar)) {
             break;

@@ -123,7 +123,8 @@ void doa_learn(doa_work *work) {
     settle_anew(work);
     doa_grow(work);
     /* From a false first peak, the echoes may all be left over as misfit. */
-    int coherent = work->misfit > work->level / 2 && doa_fit_figure(work) < ECHOES_LEFT;
+    const int may_echo = !doa_misfit_shows(work) || work->misfit > work->level / 2;
+    int coherent = may_echo && doa_fit_figure(work) < ECHOES_LEFT;
     for (int k = 1; k < work->model.count; k++) {
         coherent |= doa_echoes(work, k);
     }

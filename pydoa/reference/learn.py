@@ -111,6 +111,9 @@ def grow(model: Model) -> Model:
                 break
             continue
         failures = 0
+        if model.count > before and _hidden(model):  # it may have only just passed
+            kept = model
+            continue
         kept = model = _prune(model, strict=False)
         if model.count <= before and left - model.left <= bar:
             break
@@ -139,7 +142,7 @@ def _restart(best: Model, kind: str, rank: int) -> Model | None:
 def learn(frame: Frame, waves: Matrix = NO_WAVES) -> Model:
     """Grows a model; with coherent sources again from elsewhere, until the best is repeated."""
     best, repeats = grow(settle(frame, waves)), 0
-    echoes_left = best.misfit > best.level / 2 and best.fit_figure < 0.6
+    echoes_left = best.suspected > best.level / 2 and best.fit_figure < 0.6
     if frame.follows_paper or not best.guarded or not (best.fit.echoes.any() or echoes_left):
         return best
     for kind, rank in STARTS:
