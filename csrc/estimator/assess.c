@@ -83,8 +83,7 @@ static void multiply_diffuse(const doa_work *work, doa_complex *product, float *
 }
 
 /* Fits E with white noise and a multiple of H G H by least squares. On a small array a ghost can
- * take up all that would show such noise, so that fit's own error is added to the noise's scatter.
- */
+ * take up all that would show such noise, so the fit's own error adds to the noise's scatter. */
 static void allow_for_diffuse(doa_work *work) {
     const int sensors = work->sensors, count = work->model.count;
     const float *weights = work->weights, dimensions = work->dimensions;

@@ -60,10 +60,16 @@ static float find_waveform_covariance(doa_work *work) {
     return penalty;
 }
 
-/* cross = R Z, as Y (Z^H Y)^H / L. */
-static void correlate_snapshots(doa_work *work) {
+/* cross = R Z, which is also Y (Y^H Z) / L. */
+static void correlate(doa_work *work) {
     const int sensors = work->sensors, count = work->model.count;
     const int total = work->frame.snapshot_count;
+    if (!doa_snapshots_are_cheaper(work)) {
+        const doa_product product =
+            doa_times(sensors, count, sensors, work->covariance, work->basis, work->cross);
+        work->vector->multiply(&product);
+        return;
+    }
     doa_complex *parts = (doa_complex *)work->temporary + 2 * sensors * DOA_BLOCK;
     for (int first = 0; first < total; first += DOA_BLOCK) {
         const int taken = doa_fewer(DOA_BLOCK, total - first);
@@ -83,16 +89,11 @@ void doa_fit_with_ridges(doa_work *work) {
     work->curvature_count = -1;
     if (count > 0) {
         doa_find_posterior(work);
-        doa_product product =
-            doa_times(sensors, count, sensors, work->covariance, work->basis, work->cross);
-        if (doa_snapshots_are_cheaper(work)) {
-            correlate_snapshots(work);
-        } else {
-            work->vector->multiply(&product);
-        }
+        correlate(work);
         work->vector->inner(count, count, sensors, work->basis, work->cross, work->explained, count,
                             0);
-        product = doa_times(sensors, count, count, work->basis, work->explained, work->cross);
+        doa_product product =
+            doa_times(sensors, count, count, work->basis, work->explained, work->cross);
         product.add = work->cross;
         product.scale = -1;
         work->vector->multiply(&product);

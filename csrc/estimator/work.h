@@ -116,7 +116,7 @@ doa_work *doa_work_open(const doa_estimator *estimator, void *scratch);
 doa_wave doa_wave_from(const float u[3]);
 void doa_steer(const doa_work *work, const doa_wave *wave, doa_complex *a);
 /* The criterion (15) for a batch of waves, from the residual. The memory holds doa_probe_values.
- * With two sides, the values for the opposite wave vectors follow; that needs no whitener.
+ * With two sides, the values for the opposite wave vectors follow; not under a whitener.
  * Evaluating empties the batch. */
 typedef struct {
     doa_complex *memory;
