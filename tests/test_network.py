@@ -36,7 +36,7 @@ def heard(rng, angles, snr=40, amplitudes=1, snapshots=1, along=ALONG):
     ("method", "snr", "right", "error"),
     [
         ("network", 40, 90, 0.5),
-        ("hybrid", 20, 89.4, 0.78),
+        ("hybrid", 20, 90, 0.78),
         ("hybrid", 30, 93, 0.45),
         ("hybrid", 40, 95, 0.32),
     ],

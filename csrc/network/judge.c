@@ -11,6 +11,39 @@ static int8_t level_between(float value, float low, float high) {
     return doa_level((value - low) / (high - low));
 }
 
+/* A source that is really a close pair leaves a residual along its steering vector's first two
+ * derivatives. Gives that part's amplitude over the noise's, in the phase of the source. */
+static doa_complex residual_along(const doa_work *work, int k, const doa_complex *slope,
+                                  doa_complex *parts) {
+    const int sensors = work->sensors, count = work->model.count;
+    doa_complex shared = c_make(0, 0);
+    float length = 0;
+    work->vector->dots(1, sensors, slope, slope, &length);
+    const float least = 1e-4f * length;
+    work->vector->inner(1, count, sensors, slope, work->basis, parts, 1, 0);
+    work->vector->inner(1, count, sensors, slope, work->cross, parts + count, 1, 0);
+    for (int l = 0; l < count; l++) {
+        length -= c_norm(parts[l]);
+        shared = c_add(shared, c_mul(parts[count + l], work->root[k * count + l]));
+    }
+    const float noise = doa_share_left(work) * work->total / (float)(work->active - count);
+    return c_scale(shared,
+                   1 / sqrtf(doa_max(length, least) * noise * work->waveform[k * count + k].re));
+}
+
+static int8_t *record_splitting(const doa_work *work, int k, int8_t *next) {
+    static const float along[3] = {1, 0, 0};
+    const doa_wave *wave = &work->model.waves[k];
+    doa_complex *slope = work->temporary, *parts = slope + work->sensors;
+    doa_slope(work, wave, along, work->steering + k * work->sensors, slope);
+    *next++ = level_between(fabsf(residual_along(work, k, slope, parts).im), 0, 4);
+    doa_slope(work, wave, along, slope, slope);
+    const doa_complex bend = residual_along(work, k, slope, parts);
+    *next++ = level_between(bend.re, -4, 4);
+    *next++ = level_between(fabsf(bend.im), 0, 4);
+    return next;
+}
+
 void doa_record_evidence(doa_work *work, float proposed_left, float fewer_left) {
     const int count = work->model.count;
     const float *scores = work->proposal->outputs, sensors = (float)work->active;
@@ -29,6 +62,7 @@ void doa_record_evidence(doa_work *work, float proposed_left, float fewer_left) 
         *next++ = level_between(sqrtf(doa_max(place - last, 0)), 0, 2);
         *next++ = level_between(logf(doa_max(power, 1e-3f)), -6, 2);
         *next++ = level_between(logf(work->variances[k] * sensors), 0, 8);
+        next = record_splitting(work, k, next);
         last = place;
     }
     *next = level_between(sqrtf(doa_max(doa_field_beamwidths(work) + 0.25f - last, 0)), 0, 2);

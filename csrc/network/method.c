@@ -6,7 +6,7 @@
 
 #define MOST_MISSED 0.02f /* of the energy, that the network may leave and the loop explain */
 #define WIDEST_POWERS 12  /* strongest over weakest; a network is trained on up to 9 */
-#define CLEAN_FIT 7e-4f   /* the share of the energy left, below which */
+#define CLEAN_FIT 4e-4f   /* the share of the energy left, below which */
 #define LEAST_GAIN 1.28f  /* one more source must divide it by this */
 
 typedef struct {

@@ -5,7 +5,7 @@
 #include "complex_math.h"
 #include "vector/int8.h"
 
-#define DOA_MOST_EVIDENCE 160 /* inputs of a judge for DOA_MODEL_MAX_SOURCES */
+#define DOA_MOST_EVIDENCE 256 /* inputs of a judge for DOA_MODEL_MAX_SOURCES */
 
 /* doa_model_open without the checksum, which is the slow part. Returns whether the sizes agree. */
 int doa_model_read(const void *file, size_t bytes, doa_model *model);
@@ -27,7 +27,7 @@ static inline int doa_output_count(const doa_model *model) {
 
 /* The judge's inputs for the fits of up to this count of sources. */
 static inline int doa_evidence_count(int count) {
-    return 5 * count + 3 * count * (count + 1) / 2;
+    return 5 * count + 3 * count * (count + 1);
 }
 
 /* An input, from a share of its range. */

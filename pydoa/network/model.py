@@ -78,8 +78,8 @@ class Design:
 
     @property
     def evidence(self) -> int:
-        """The judge's inputs: five for each count, and three for each of its sources."""
-        return whole_tiles(5 * self.sources + 3 * (self.outputs - self.sources))
+        """The judge's inputs: five for each count, and six for each of its sources."""
+        return whole_tiles(5 * self.sources + 6 * (self.outputs - self.sources))
 
     def first_angle(self, count: Any) -> Any:
         """Where the angles for this count of sources start among the outputs."""

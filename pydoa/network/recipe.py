@@ -66,7 +66,7 @@ class Recipe:
             raise ValueError("the field is too many beamwidths wide: check the wavelength")
         widths = design.inputs, *self.widths, model.whole_tiles(design.outputs)
         size = sum((a + 8) * b for a, b in pairwise(widths))
-        size += 4 * sensors * (sensors + 1) + 25_000  # the tables and the judge, at most
+        size += 4 * sensors * (sensors + 1) + 28_000  # the tables and the judge, at most
         if size > model.MAX_BYTES:
             raise ValueError(f"the model would be over the limit of {model.MAX_BYTES >> 20} MiB")
 

@@ -47,7 +47,8 @@ def draw(
     """Sources anywhere in the field, with amplitudes within `spread` of 1 and any phase.
 
     Positions are in wavelengths, angles in degrees from broadside, and `snr` is 1 over the noise
-    power, in dB. In the share `uneven` of the scenes, all sources but one are up to 40 dB weaker.
+    power, in dB. In the share `uneven` of the scenes, all sources but one are up to 40 dB weaker,
+    and in twice that share the amplitudes fade, by Rayleigh's law.
     """
     present = np.arange(counts.max()) < counts[:, None]
     angles = np.sort(np.where(present, rng.uniform(*field, present.shape), np.nan)).astype("f")
@@ -56,8 +57,10 @@ def draw(
     amplitudes = (present * rng.uniform(1 - spread, 1 + spread, present.shape)).astype("f")[:, None]
     if uneven:
         loss = np.where(present, rng.uniform(0, 40, present.shape), 40)
-        loss = (loss - loss.min(axis=1, keepdims=True)) * (rng.random((len(counts), 1)) < uneven)
-        amplitudes *= 10 ** (loss[:, None] / -20)
+        weak = amplitudes[:, 0] * 10 ** ((loss - loss.min(axis=1, keepdims=True)) / -20)
+        faded = present * rng.rayleigh(0.5**0.5, present.shape)
+        lot = rng.random((len(counts), 1)) / uneven
+        amplitudes[:, 0] = np.select([lot < 1, lot < 3], [weak, faded], amplitudes[:, 0])
     y = (amplitudes @ np.cos(phases) + 1j * (amplitudes @ np.sin(phases)))[:, 0]
     y += 10 ** (np.reshape(snr, (-1, 1)) / -20) * _complex_normal(rng, y.shape)
     if errors != PERFECT:

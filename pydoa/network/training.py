@@ -39,7 +39,7 @@ class _Mix(NamedTuple):
 
     odds: NDArray[np.float64]  # of each count
     snr: tuple[float, float, float]  # a triangular distribution, in dB
-    uneven: float  # the share with weak sources
+    uneven: float  # as in scenes.draw
 
 
 def _loss(design: Design, outputs: Tensor, counts: Tensor, angles: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from pydoa.reference.view import View
 EDGE = 0.05  # beamwidths past the trained field that still count as in it
 MOST_MISSED = 0.02  # of the energy, that the network may leave and the loop explain
 WIDEST_POWERS = 12  # strongest over weakest; a network is trained on up to 9
-CLEAN_FIT, LEAST_GAIN = 7e-4, 1.28
+CLEAN_FIT, LEAST_GAIN = 4e-4, 1.28
 
 
 def _hold(frame: Frame, waves: Matrix) -> Model:
@@ -35,6 +35,22 @@ def _bar(model: Model) -> float:
 
 def _beats(a: Model, b: Model, least: int) -> bool:
     return b.left - a.left > _bar(a) * max(a.count - b.count, least)
+
+
+def _splitting(model: Model) -> Matrix:
+    """A close pair leaves a residual along its steering vector's first two derivatives."""
+    fit, frame = model.fit, model.frame
+    noise = _share_left(model) * frame.total / fit.freedom
+    phases = 2j * np.pi * frame.manifold.positions[:, :1]
+
+    def along(slopes: Matrix) -> Matrix:
+        whole = np.sum(abs(slopes) ** 2, axis=0)
+        length = np.maximum(np.sum(slopes.conj() * (fit.projector @ slopes), 0).real, 1e-4 * whole)
+        shared = np.sum(slopes.conj() * (fit.cross @ fit.root), axis=0)
+        return shared / np.sqrt(length * noise * fit.powers)
+
+    tilt, bend = along(phases * fit.steering), along(phases**2 * fit.steering)
+    return np.c_[abs(tilt.imag) / 4, (bend.real + 4) / 8, abs(bend.imag) / 4]
 
 
 class Proposer:
@@ -139,10 +155,8 @@ class Proposer:
             gaps = np.diff([-0.25, *self._places(model), self.beamwidths + 0.25])
             gaps = np.sqrt(np.maximum(gaps, 0)) / 2
             powers = (np.log(np.maximum(fit.powers * sensors / model.frame.total, 1e-3)) + 6) / 8
-            shares += [
-                *np.c_[gaps[:-1], powers, np.log(fit.variances * sensors) / 8].flat,
-                gaps[-1],
-            ]
+            obscured = np.log(fit.variances * sensors) / 8
+            shares += [*np.c_[gaps[:-1], powers, obscured, _splitting(model)].flat, gaps[-1]]
             fewer_left = left
         inputs = TOP * np.pad(np.clip(shares, 0, 1), (0, self.design.evidence - len(shares)))
         sums = network.forward(self.model.judge, network.quantise(inputs))
