@@ -125,15 +125,23 @@ static int descend(doa_work *work) {
     return 0;
 }
 
+static int is_negligible(const doa_work *work, float gain) {
+    return gain * work->snapshots < TOLERANCE * work->noise;
+}
+
 void doa_refine_jointly(doa_work *work) {
     float previous = 0;
+    int steady = 0; /* the noise, which sets the prior */
     for (int step = 0; step < MOST_STEPS && work->model.count > 0; step++) {
         const float gain = doa_newton_step(work), noise = work->noise;
+        if (steady && is_negligible(work, gain)) {
+            return;
+        }
         const int descended = descend(work);
         /* The steps shrink geometrically, so the last two tell what remains. */
         const float remaining = gain < previous ? gain * gain / previous : gain;
-        if (!descended ||
-            (remaining * work->snapshots < TOLERANCE * work->noise && work->noise > noise / 2)) {
+        steady = work->noise > noise / 2;
+        if (!descended || (steady && is_negligible(work, remaining))) {
             work->curvature_count = work->model.count;
             return;
         }

@@ -68,11 +68,14 @@ def find_peaks(fit: Fit, wanted: int, least: float, noise: float) -> tuple[Matri
 
 def refine_jointly(fit: Fit, stiffness: float = 0) -> Fit:
     """Gauss-Newton steps on all directions at once, each within the main lobe."""
-    frame, manifold, previous = fit.frame, fit.frame.manifold, 0.0
+    frame, manifold, previous, steady = fit.frame, fit.frame.manifold, 0.0, False
     costs = np.maximum(2 * np.pi * manifold.spread[[0, int(manifold.dimensions < 3)]] / 0.7, 2)
     for _ in range(30 if fit.count else 0):
         descent, hessian = fit.newton()
         solution = np.linalg.solve(hessian, descent)
+        gain = float(descent @ solution) * frame.snapshots
+        if steady and gain < 0.002 * fit.noise:
+            break
         steps = np.zeros((fit.count, 2))
         steps[:, : manifold.angles] = solution.reshape(-1, fit.count).T
         steps /= np.maximum(np.linalg.norm(steps * costs, axis=1, keepdims=True), 1)
@@ -83,10 +86,9 @@ def refine_jointly(fit: Fit, stiffness: float = 0) -> Fit:
             fit = Fit(frame, waves, before.noise, ridge)
             if fit.cost <= before.cost + frame.rounding * frame.active:
                 break
-        gain = float(descent @ solution)
         remaining = gain**2 / previous if gain < previous else gain
-        settled = remaining * frame.snapshots < 0.002 * fit.noise and fit.noise > before.noise / 2
-        if settled or not share:
+        steady = fit.noise > before.noise / 2  # which sets the prior
+        if (steady and remaining < 0.002 * fit.noise) or not share:
             break
         previous = gain
     return fit
