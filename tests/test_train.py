@@ -70,6 +70,24 @@ def test_int8_follows_the_float_network(training, spectra):
     assert np.std(found - expected) < 0.05 * np.std(expected[:, 2])
 
 
+@pytest.mark.parametrize("shape", [(16, 48), (48, 16)])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_the_optimiser_steps_as_pytorchs_does(training, shape, precision):
+    torch = training.torch
+    start, *gradients = torch.randn(4, *shape, generator=torch.Generator().manual_seed(0))
+    ours, theirs = start.clone(), start.clone()
+    optimisers = [
+        training.Muon([ours], getattr(torch, precision)),
+        torch.optim.Muon([theirs], lr=0.5, weight_decay=0.02, momentum=0.9),
+    ]
+    optimisers[0].param_groups[0]["lr"] = 0.5
+    for gradient in gradients:
+        ours.grad, theirs.grad = gradient.clone(), gradient.clone()
+        for optimiser in optimisers:
+            optimiser.step()
+    assert (ours - theirs).norm() < 0.05 * (theirs - start).norm()
+
+
 def test_the_command(training, cli, tmp_path):
     file = tmp_path / "line.doan"
     options = "--array ula:6:0.5 --wavelength 1 --sources 2 --preset small --steps 4 --exclude 2"

@@ -1,4 +1,4 @@
-"""Trains a model on simulated snapshots. Only this file and layers.py need PyTorch."""
+"""Trains a model on simulated snapshots. Only this file, layers.py and muon.py need PyTorch."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from pydoa.files.writing import output
 from pydoa.network import scenes
 from pydoa.network.layers import FloatStack
 from pydoa.network.model import Design, Model
+from pydoa.network.muon import Muon
 from pydoa.network.recipe import JUDGE_WIDTHS, Recipe
 from pydoa.reference import network as reference
 
@@ -101,14 +102,14 @@ class _Learner:
 
     def __init__(self, stack: FloatStack, loss: Callable[..., Tensor], steps: int) -> None:
         self.stack, self.loss, self.steps, self.done = stack, loss, steps, 0
-        self.optimisers = [
-            torch.optim.Muon(stack.linears.parameters(), weight_decay=0.02, momentum=0.9),
+        self.bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        self.optimisers: list[torch.optim.Optimizer] = [
+            Muon(stack.linears.parameters(), torch.bfloat16 if self.bfloat16 else torch.float32),
             torch.optim.AdamW(
                 [*stack.norms.parameters(), *stack.last.parameters()], weight_decay=0
             ),
         ]
         self.parts = [stack, *self.optimisers]
-        self.bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
     def step(self, batch: Batch) -> float:
         left = 1 - self.done / self.steps
