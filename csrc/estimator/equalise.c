@@ -79,9 +79,9 @@ static int reweigh(doa_work *work) {
     return 1;
 }
 
-/* The energy up to which each source could be unequal noise. A sensor's noise is at most its
- * residual over the square of its freedom. */
-static void find_bars(doa_work *work, float *bars) {
+/* The energy up to which each source could be unequal noise, left in values. A sensor's noise is at
+ * most its residual over the square of its freedom. */
+static const float *find_bars(doa_work *work) {
     const int sensors = work->sensors, count = work->model.count;
     doa_complex *filters = work->temporary, *weighed = filters + sensors * count;
     float *most = work->values;
@@ -97,17 +97,19 @@ static void find_bars(doa_work *work, float *bars) {
             weighed[k * sensors + m] = c_scale(filters[k * sensors + m], most[m]);
         }
     }
+    float *bars = work->values;
     work->vector->dots(count, sensors, filters, weighed, bars);
     for (int k = 0; k < count; k++) {
         bars[k] *= doa_white_threshold(work, count) / work->variances[k];
     }
+    return bars;
 }
 
 /* Takes out the source that unequal noise could best account for. Returns whether there is one. */
 static int set_aside(doa_work *work) {
-    float *bars = work->values, lowest = 1;
+    const float *bars = find_bars(work);
+    float lowest = 1;
     int ghost = -1;
-    find_bars(work, bars);
     for (int k = 0; k < work->model.count; k++) {
         const float margin = doa_own_energy(work, k) / bars[k];
         ghost = margin < lowest ? k : ghost;
