@@ -19,11 +19,12 @@ MISFITS = None, "unknown", "reversed", "swapped", "speed"  # in the order of doa
 SOURCE = np.dtype(
     [(name, np.float32) for name in ("azimuth", "elevation", "azimuth_std", "elevation_std")]
     + [("direction", np.float32, 3), ("power", np.float32), ("frequency_offset", np.float32)]
-    + [("alias_count", np.int32)]
+    + [("alias_count", np.int32), ("range", np.float32), ("range_std", np.float32)]
+    + [("echo_of", np.int32)]
 )
 RESULT = np.dtype(
     [("count", np.int32), ("noise_power", np.float32), ("fit", np.float32), ("misfit", np.int32)]
-    + [("suspects", np.int32, 2)]
+    + [("suspects", np.int32, 2), ("cut_short", np.int32), ("work", np.float32)]
     + [(name, np.uint32, lib.DOA_MASK_WORDS) for name in ("dead", "clipped")]
     + [("sources", SOURCE, lib.DOA_MAX_SOURCES)]
 )
@@ -69,6 +70,8 @@ class _Found:
     direction = _EachSource()  # unit vectors toward the sources
     power = _EachSource()  # at one sensor
     frequency_offset = _EachSource()  # in Hz, where the snapshots' rate is known
+    range = _EachSource()  # metres from the array's centre; infinite where it cannot be measured
+    range_std = _EachSource()
 
 
 class Sources(_Found):
@@ -112,6 +115,21 @@ class Sources(_Found):
     def alias_count(self) -> NDArray[np.int64]:
         """How many other directions in view would give the same data as each source."""
         return self._column("alias_count").astype(np.int64)
+
+    @property
+    def echo_of(self) -> NDArray[np.int64]:
+        """For each source, the stronger one whose waveform it shares, or -1."""
+        return self._column("echo_of").astype(np.int64)
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether the bound on work was reached, so that this is the best model so far."""
+        return bool(self.record["cut_short"])
+
+    @property
+    def work(self) -> float:
+        """What the frame took, in the units of the bound."""
+        return float(self.record["work"])
 
     @property
     def noise_power(self) -> float:
@@ -162,6 +180,8 @@ class Sources(_Found):
             warnings.append(
                 "the sensor spacing makes a direction ambiguous: narrow the field of view"
             )
+        if self.cut_short:
+            warnings.append("the search was cut short by its bound on work: raise the effort")
         return warnings
 
     def __repr__(self) -> str:
@@ -201,6 +221,19 @@ class Batch(_Found):
     @cached_property
     def count(self) -> NDArray[np.int64]:
         return self.records["count"].astype(np.int64)
+
+    @property
+    def echo_of(self) -> NDArray[np.int64]:
+        """As for `Sources`, padded with -1."""
+        return np.nan_to_num(self._column("echo_of"), nan=-1).astype(np.int64)
+
+    @property
+    def cut_short(self) -> NDArray[np.bool_]:
+        return self.records["cut_short"].astype(bool)
+
+    @property
+    def work(self) -> Floats:
+        return self.records["work"].astype(np.float64)
 
     @property
     def noise_power(self) -> Floats:

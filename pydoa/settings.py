@@ -71,6 +71,7 @@ class Settings:
     noise_snapshots: float | None = None
     model: Any = None  # for the network methods: a path or a model
     backend: str = "best"
+    effort: float = 1.0  # scales the bound on a frame's work
 
     def __post_init__(self) -> None:
         if not isinstance(self.array, Array):
@@ -78,6 +79,7 @@ class Settings:
         _choice(self.method, "method", METHODS)
         _choice(self.backend, "backend", BACKENDS)
         positive(self.grid_step, "grid_step")
+        self._set("effort", 1.0 if self.effort == 0 else positive(self.effort, "effort"))
         if not 1e-30 <= positive(self.false_alarm, "false_alarm") <= 1:
             raise ValueError(f"false_alarm is a chance, from 1e-30 to 1, not {self.false_alarm}")
         self._check_wave()
@@ -219,6 +221,7 @@ class Settings:
             setattr(config, name, getattr(self, name) or 0)
         for name in "azimuth", "elevation", "mounting":
             setattr(config, name, getattr(self, name) or ())
+        config.effort = self.effort
         config.method = METHODS.index(self.method)
         config.backend = BACKENDS.index(self.backend)
         config.channel_count = self.channel_count

@@ -41,6 +41,20 @@ def test_sentences_hold_the_sources_and_the_tracks():
         assert row[9:] == [str(track.id), "A"]
 
 
+def test_ranges_echoes_and_a_short_search_get_sentences_of_their_own():
+    report = Report.of(3, None)
+    result = report.to_c().result
+    result.cut_short = 1
+    assert parse(report)[1] == ["R", "", "3", "0", "0", "", "", "", "S"]
+    result.count, result.cut_short = 2, 0
+    result.sources[0] = {"range": 12.5, "range_std": 0.25, "echo_of": -1}
+    result.sources[1] = {"range": np.inf, "range_std": np.inf, "echo_of": 0}
+    assert [row[4:] for row in parse(report)[2:]] == [
+        ["1", "12.50", "0.25", "", "A"],
+        ["2", "", "", "1", "A"],
+    ]
+
+
 def test_an_empty_or_bad_frame_still_gives_a_sentence():
     assert parse(Report.of(7, None)) == [["S", "", "7", "0", "0", *[""] * 6, "A"]]
     assert parse(Report.of(7, None, lib.DOA_ERROR_NOT_FINITE))[0][-1] == "V"
@@ -66,6 +80,7 @@ def test_any_report_gives_legal_sentences_and_an_exact_time(sample, rate, value)
     for name in (*ANGLES, "power"):
         setattr(c.result.sources[31], name, value)
         setattr(c.tracks.tracks[31], name, value)
+    c.result.sources[31].range = c.result.sources[31].range_std = value
     microseconds = int(sample / Fraction(rate) * 10**6) % 10**14
     assert Fraction(parse(report)[31][1]) == Fraction(microseconds, 10**6)
 

@@ -17,7 +17,7 @@ from pydoa.estimator import Estimator
 from pydoa.link import LinkError
 from pydoa.link.messages import DROP_CAUSES, Reply, config_message
 from pydoa.link.ports import Port
-from pydoa.link.wire import TAGS, Decoder, Packet, encode, field
+from pydoa.link.wire import TAGS, VERSION, Decoder, Packet, encode, field
 from pydoa.pipeline import PipelineSettings
 from pydoa.report import Report
 from pydoa.settings import Settings
@@ -126,7 +126,7 @@ def test_garbage_repeated_delimiters_and_empty_payloads_are_survived():
 
 
 def test_the_device_counts_dropped_packets_by_cause(configured):
-    def header(version=1, total=0, length=0):
+    def header(version=VERSION, total=0, length=0):
         return struct.pack("<BBHIIII", version, COUNTERS, 0, 0, total, 0, length)
 
     bad_sum = b"\0" + cobs.encode(header() + b"oops") + b"\0"
@@ -136,7 +136,7 @@ def test_the_device_counts_dropped_packets_by_cause(configured):
     configured.port.write(3 * sealed(header(total=1, length=2) + b"ab"))
     configured.port.write(encode(whole(COUNTERS + 128, 0)))  # an echo gets no answer
     for _ in range(4):
-        assert configured.send(sealed(header(version=2))).type == POSITION
+        assert configured.send(sealed(header(version=VERSION + 1))).type == POSITION
     configured.send(whole(CONFIGURE, configured.sequence, CONFIG))
     counts = configured.ask(COUNTERS).words("dropped", 7)
     assert dict(zip(DROP_CAUSES, counts, strict=True)) == {
@@ -280,8 +280,8 @@ def test_a_malformed_request_gets_a_status(configured, kind, message, status):
 
 
 def test_the_host_names_another_version():
-    with pytest.raises(LinkError, match=r"speaks version 2 .* speaks 1"):
-        Decoder().feed(sealed(struct.pack("<BBHIIII", 2, NO_SESSION, 0, 0, 0, 0, 0)))
+    with pytest.raises(LinkError, match=f"speaks version 1 .* speaks {VERSION}"):
+        Decoder().feed(sealed(struct.pack("<BBHIIII", 1, NO_SESSION, 0, 0, 0, 0, 0)))
 
 
 def test_the_host_skips_new_fields_and_refuses_broken_ones():

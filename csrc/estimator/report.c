@@ -139,7 +139,7 @@ int doa_write_result(doa_work *work, doa_result *result) {
     work->curvature_count = -1;
     for (int k = 0; k < count; k++) {
         doa_wave wave = work->model.waves[k];
-        doa_source source = {0};
+        doa_source source = {.range = INFINITY, .range_std = INFINITY, .echo_of = -1};
         float covariance[2][2] = {{1, 0}, {0, 1}};
         if (known) {
             local_covariance(work, work->curvature, k, covariance);

@@ -49,7 +49,7 @@ static doa_status check_config(const doa_config *config) {
     if (!config || !config->positions || config->sensor_count < 2 || config->channel_count < 0 ||
         config->sources < 0 || config->max_sources < 0 ||
         (unsigned)config->method > DOA_METHOD_HYBRID || !(config->frequency > 0) ||
-        !(config->speed > 0) || !(config->grid_step >= 0) ||
+        !(config->speed > 0) || !(config->grid_step >= 0) || config->effort < 0 ||
         !(config->false_alarm >= 0 && config->false_alarm <= 1) ||
         !(config->noise_snapshots == 0 ||
           config->noise_snapshots >= 2 * (float)config->sensor_count)) {
@@ -61,7 +61,7 @@ static doa_status check_config(const doa_config *config) {
     const int channels = config->channel_count ? config->channel_count : config->sensor_count;
     if (!all_finite(config->positions, 3 * config->sensor_count) ||
         !all_finite(config->facing, 3) || !all_finite(config->mounting, 3) ||
-        !isfinite(config->frequency) || !isfinite(config->speed) ||
+        !isfinite(config->frequency) || !isfinite(config->speed) || !isfinite(config->effort) ||
         (config->noise && !all_finite((const float *)config->noise, 2 * channels * channels))) {
         return DOA_ERROR_NOT_FINITE;
     }

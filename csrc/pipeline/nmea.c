@@ -93,12 +93,35 @@ static char *put_track(char *at, const doa_report *report, int index) {
     return put_text(put_whole(at, t->id % 1000000), t->source >= 0 ? ",A" : ",C");
 }
 
+static char *put_range(char *at, const doa_report *report, int index) {
+    const doa_source *s = &report->result.sources[index];
+    const int exists = report->result.count > 0;
+    at = put_head(at, "$PDOAR", report, (int)report->result.count, index);
+    if (exists && isfinite(s->range)) {
+        at = put_real(put_real(at, s->range, 2, 0.0f, 99999.0f), s->range_std, 2, 0.0f, 99999.0f);
+    } else {
+        at = put_text(at, ",,");
+    }
+    at = exists && s->echo_of >= 0 ? put_whole(at, (uint32_t)s->echo_of + 1) : put_text(at, ",");
+    return put_text(at, report->result.cut_short ? ",S" : ",A");
+}
+
+/* $PDOAS has no room for these facts, and most reports have none of them. */
+static int needs_ranges(const doa_result *result) {
+    int needed = result->cut_short != 0;
+    for (int i = 0; i < result->count; i++) {
+        needed = needed || isfinite(result->sources[i].range) || result->sources[i].echo_of >= 0;
+    }
+    return needed;
+}
+
 int doa_nmea_count(const doa_report *report) {
     if (!report || (uint32_t)report->result.count > DOA_MAX_SOURCES ||
         (uint32_t)report->tracks.count > DOA_MAX_TRACKS) {
         return 0;
     }
-    return doa_more((int)report->result.count, 1) + (int)report->tracks.count;
+    const int rows = doa_more((int)report->result.count, 1);
+    return rows + (int)report->tracks.count + (needs_ranges(&report->result) ? rows : 0);
 }
 
 doa_status doa_nmea_write(const doa_report *report, int index, char *text, size_t bytes) {
@@ -109,8 +132,10 @@ doa_status doa_nmea_write(const doa_report *report, int index, char *text, size_
         return DOA_ERROR_WORKSPACE;
     }
     const int first_track = doa_more((int)report->result.count, 1);
-    char *end = index < first_track ? put_source(text, report, index)
-                                    : put_track(text, report, index - first_track);
+    const int first_range = first_track + (int)report->tracks.count;
+    char *end = index < first_track   ? put_source(text, report, index)
+                : index < first_range ? put_track(text, report, index - first_track)
+                                      : put_range(text, report, index - first_range);
     unsigned sum = 0;
     for (const char *at = text + 1; at < end; at++) {
         sum ^= (unsigned char)*at;

@@ -5,10 +5,10 @@
 
 /* The wire has these members as they lie in memory, so their layout is part of the protocol. */
 #define REPORT_BYTES 48
-#define RESULT_BYTES 24
+#define RESULT_BYTES 32
 typedef char layout_is_the_protocols[offsetof(doa_report, result) == REPORT_BYTES &&
                                              offsetof(doa_result, dead) == RESULT_BYTES &&
-                                             sizeof(doa_source) == 40 && sizeof(doa_track) == 36 &&
+                                             sizeof(doa_source) == 52 && sizeof(doa_track) == 36 &&
                                              sizeof(int) == 4
                                          ? 1
                                          : -1];
@@ -32,6 +32,7 @@ static const struct {
     PLAIN(DOA_TAG_GRID_STEP, estimator.grid_step),
     PLAIN(DOA_TAG_CHANNEL_COUNT, estimator.channel_count),
     PLAIN(DOA_TAG_NOISE_SNAPSHOTS, estimator.noise_snapshots),
+    PLAIN(DOA_TAG_EFFORT, estimator.effort),
     PLAIN(DOA_TAG_SAMPLE_RATE, sample_rate),
     PLAIN(DOA_TAG_BANDWIDTH, bandwidth),
     PLAIN(DOA_TAG_CHANNEL_DELAY, channel_delay),

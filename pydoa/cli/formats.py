@@ -51,6 +51,15 @@ def _angles(of: Any) -> Record:
     }
 
 
+def _source(source: Any) -> Record:
+    record = _angles(source) | {"power_db": _decibels(source.power)}
+    if math.isfinite(source.range):
+        record |= {"range": _number(source.range), "range_std": _number(source.range_std)}
+    if source.echo_of >= 0:
+        record["echo_of"] = source.echo_of
+    return record
+
+
 def as_record(report: Report, aliases: Callable[[Sources], list[Any]], tracked: bool) -> Record:
     """A report as JSON has it. The other formats but NMEA are made from this."""
     record: Record = {"frame": report.frame, "time": _number(report.time, 1e7), "sources": []}
@@ -59,7 +68,7 @@ def as_record(report: Report, aliases: Callable[[Sources], list[Any]], tracked: 
     else:
         result, found = report.to_c().result, report.sources  # the struct is faster than arrays
         sources = list(result.sources[0 : result.count])
-        record["sources"] = [_angles(s) | {"power_db": _decibels(s.power)} for s in sources]
+        record["sources"] = list(map(_source, sources))
         if any(source.alias_count for source in sources):
             for source, others in zip(record["sources"], aliases(found), strict=True):
                 source["aliases"] = [
@@ -70,6 +79,8 @@ def as_record(report: Report, aliases: Callable[[Sources], list[Any]], tracked: 
         record |= {name: list(v) for name in ("dead", "clipped") if (v := getattr(found, name))}
         if result.misfit:
             record |= {"misfit": found.misfit, "suspects": list(found.suspects)}
+        if result.cut_short:
+            record["cut_short"] = True
     if report.snr_db is not None:
         record["snr_db"] = _number(report.snr_db, 1e2)
     if tracked:
@@ -127,6 +138,13 @@ class Table:
     def _notes(row: Record) -> Iterator[str]:
         if not row["sources"]:
             yield f" {row.get('error', 'no source')}"
+        if "range" in row:
+            error = "" if row["range_std"] is None else f" +- {row['range_std']:.2f}"
+            yield f" range {row['range']:.2f}{error} m"
+        if "echo_of" in row:
+            yield f" echo of source {row['echo_of']}"
+        if "cut_short" in row:
+            yield " cut short"
         aliases = row.get("aliases", [])
         yield from (f" or {_alias_text(alias)}" for alias in aliases[:_ALIASES_SHOWN])
         if len(aliases) > _ALIASES_SHOWN:
@@ -136,6 +154,7 @@ class Table:
 class Csv:
     def __init__(self, without: set[str]) -> None:
         keys = ["file", *(key for key, *_ in _TABLE), "noise_db", "aliases", "error"]
+        keys += ["range", "range_std", "echo_of", "cut_short"]
         # A program that reads by position finds time in its place, even where it is empty.
         self.keys = [key for key in keys if key not in without - {"time"}]
         self.header = ",".join(self.keys) + "\n"

@@ -73,7 +73,7 @@ def settings_from(
     array = array or array_from(options)
     chosen = _given(
         options,
-        "frequency speed wavelength method model sources max_sources false_alarm "
+        "frequency speed wavelength method model sources max_sources false_alarm effort "
         "azimuth elevation mounting channels channel_count exclude",
     )
     if channel_count:

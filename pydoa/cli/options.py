@@ -110,6 +110,7 @@ estimator_options = group(
     option("--sources", "N", COUNT, "The count of sources, if it is known."),
     option("--max-sources", "N", COUNT, "The most sources in a frame.  [default: 8]"),
     option("--false-alarm", "CHANCE", POSITIVE, "Of a false source in a frame.  [default: 0.001]"),
+    option("--effort", "X", POSITIVE, "Scales the bound on a frame's work.  [default: 1]"),
     view_options,
     channel_options,
     option("--exclude", "LIST", Indices(), "Sensors to leave out, from 0."),

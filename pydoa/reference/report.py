@@ -83,7 +83,9 @@ def sources_in_view(model: Model, view: View) -> tuple[Matrix, list[int]]:
             else errors
         )
         offset = (stretch - 1) * settings.frequency
-        sources.append((*angles, *errors, direction, powers[k], offset, aliases))
+        sources.append(
+            (*angles, *errors, direction, powers[k], offset, aliases, np.inf, np.inf, -1)
+        )
     records = np.array(sources, SOURCE)
     strongest = np.argsort(-records["power"], kind="stable")
     return records[strongest[: settings.sources or settings.max_sources]], outside

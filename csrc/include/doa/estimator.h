@@ -52,6 +52,8 @@ typedef struct {
 
     const void *model; /* a model file, for DOA_METHOD_NETWORK and DOA_METHOD_HYBRID */
     size_t model_bytes;
+
+    float effort; /* scales the bound on a frame's work; default 1 */
 } doa_config;
 
 /* The input of one estimate. A demodulator fills in the last four; they may be left at zero. */
@@ -72,6 +74,9 @@ typedef struct {
     float power;                      /* at one sensor: a wave of unit amplitude has power 1 */
     float frequency_offset;           /* from the carrier, in Hz; 0 unless the frame has a rate */
     int32_t alias_count;              /* other directions in view that would give the same data */
+    float range,
+        range_std;   /* metres from the array's centre; infinite where it cannot be measured */
+    int32_t echo_of; /* index of the stronger source whose waveform this one shares, or -1 */
 } doa_source;
 
 /* Why the array does not fit the data, where it does not. */
@@ -89,6 +94,8 @@ typedef struct {
     float fit;           /* the share of the signal, 0 to 1, that plane waves explain */
     int32_t misfit;      /* a doa_misfit */
     int32_t suspects[2]; /* sensors, or -1 */
+    int32_t cut_short;   /* the bound on work was reached; this is the best model so far */
+    float work;          /* that the frame took, in the units of the bound */
     doa_mask dead;       /* sensors left out because they carry no signal */
     doa_mask clipped;    /* sensors left out because their channel was clipped */
     doa_source sources[DOA_MAX_SOURCES]; /* the first count of them, strongest first */

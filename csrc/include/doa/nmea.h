@@ -1,12 +1,16 @@
 /* Reports as NMEA 0183 sentences, written without stdio. A report gives one $PDOAS sentence for
- * each source, or one with empty fields if it has none, and then one $PDOAT for each track:
+ * each source, or one with empty fields if it has none, and then one $PDOAT for each track. If
+ * a source has a range or is an echo, or the search was cut short, a $PDOAR follows for each
+ * $PDOAS:
  *
  *   $PDOAS,time,frame,count,number,azimuth,elevation,azimuth std,elevation std,power,SNR,A|V*hh
  *   $PDOAT,time,frame,count,number,azimuth,elevation,azimuth std,elevation std,id,A|C*hh
+ *   $PDOAR,time,frame,count,number,range,range std,number of the source that it echoes,A|S*hh
  *
  * The time is in seconds from the first sample, modulo 1e8, the frame is modulo 10,000 and the id
  * modulo 1e6. The azimuth runs from +x toward +y, so anticlockwise seen from above. Power and SNR
- * are in dB. V marks a frame with an error, and C a coasting track. What is unknown is left empty.
+ * are in dB. Ranges are in metres. V marks a frame with an error, C a coasting track, and S a
+ * search that was cut short. What is unknown is left empty.
  */
 #ifndef DOA_NMEA_H
 #define DOA_NMEA_H

@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-#define DOA_WIRE_VERSION 1
+#define DOA_WIRE_VERSION 2
 #define DOA_WIRE_WINDOW 2 /* requests that may await their replies */
 #define DOA_WIRE_HEADER_BYTES 20
 #define DOA_WIRE_MAX_PART 16777216
@@ -56,6 +56,7 @@ typedef enum {
     DOA_TAG_NOISE_SNAPSHOTS = 17,
     DOA_TAG_MODEL = 18,
     DOA_TAG_BACKEND = 19,
+    DOA_TAG_EFFORT = 20,
     DOA_TAG_FORMAT = 32,
     DOA_TAG_SAMPLE_RATE = 33,
     DOA_TAG_BANDWIDTH = 34,
