@@ -4,6 +4,7 @@
 #define DOA_COMPLEX_MATH_H
 
 #include "doa/common.h"
+#include "finite.h"
 
 #define DOA_PI 3.14159265f
 #define DOA_DEGREE (DOA_PI / 180)
@@ -45,7 +46,7 @@ static inline float c_norm(doa_complex a) {
     return a.re * a.re + a.im * a.im;
 }
 
-/* fminf and fmaxf are library calls on most targets. These return b where a is NaN. */
+/* fminf and fmaxf are library calls on most targets. Neither argument may be NaN. */
 static inline float doa_min(float a, float b) {
     return a < b ? a : b;
 }

@@ -75,18 +75,36 @@ if(NOT EXISTS "${kissfft}/kiss_fft.c")
   return()
 endif()
 
-# The library has no heap, so KISS FFT gets none either.
-file(CONFIGURE OUTPUT "${kissfft_work}/without_heap.c" CONTENT [[
-#undef NDEBUG
-#define NDEBUG
+# Firmware may have a KISS FFT of its own, perhaps in fixed point. Ours is included by its full
+# path, forgets that one's settings and takes the library's prefix. It gets no heap and no threads.
+get_filename_component(kissfft "${kissfft}" ABSOLUTE)
+file(CONFIGURE OUTPUT "${kissfft_work}/own/doa_kiss_fft.h" @ONLY CONTENT [[
+#undef FIXED_POINT
+#undef USE_SIMD
+#undef kiss_fft_scalar
+#undef KISS_FFT_SHARED
+#undef KISS_FFT_USE_ALLOCA
+#undef KISS_FFT_MALLOC
+#undef KISS_FFT_FREE
 #define KISS_FFT_MALLOC(bytes) NULL
 #define KISS_FFT_FREE(memory) (void)(memory)
-#include <kiss_fft.c>
+#define kiss_fft doa_kiss_fft
+#define kiss_fft_alloc doa_kiss_fft_alloc
+#define kiss_fft_stride doa_kiss_fft_stride
+#define kiss_fft_cleanup doa_kiss_fft_cleanup
+#define kiss_fft_next_fast_size doa_kiss_fft_next_fast_size
+#include "@kissfft@/kiss_fft.h"
+#ifdef DOA_KISS_FFT_BODY
+#undef _OPENMP
+#undef NDEBUG
+#define NDEBUG
+#include "@kissfft@/kiss_fft.c"
+#endif
 ]])
-target_sources(doa PRIVATE "${kissfft_work}/without_heap.c")
-target_include_directories(doa SYSTEM PRIVATE "${kissfft}")
+file(CONFIGURE OUTPUT "${kissfft_work}/doa_kiss_fft.c" CONTENT [[
+#define DOA_KISS_FFT_BODY
+#include <doa_kiss_fft.h>
+]])
+target_sources(doa PRIVATE "${kissfft_work}/doa_kiss_fft.c")
+target_include_directories(doa SYSTEM PRIVATE "${kissfft_work}/own")
 target_compile_definitions(doa PRIVATE DOA_HAVE_KISSFFT)
-# Firmware may link a KISS FFT of its own, perhaps in fixed point, so ours takes the prefix.
-foreach(name kiss_fft kiss_fft_alloc kiss_fft_stride kiss_fft_cleanup kiss_fft_next_fast_size)
-  target_compile_definitions(doa PRIVATE ${name}=doa_${name})
-endforeach()

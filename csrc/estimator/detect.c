@@ -177,7 +177,7 @@ int doa_weakest(doa_work *work, int strict) {
         if (strict && margin >= 1 && count > 1 && work->estimator->false_alarm < 1) {
             margin = strict_margin(work, k, white);
         }
-        if (!(margin >= lowest)) {
+        if (doa_is_nan(margin) || margin < lowest) {
             lowest = margin;
             weakest = k;
         }

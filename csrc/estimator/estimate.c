@@ -18,12 +18,12 @@ static void clear(doa_result *result) {
 static doa_status explain_power(const doa_work *work, float power) {
     const doa_estimator *estimator = work->estimator;
     const doa_complex *snapshot = work->frame.snapshots;
-    int silent = power == 0;
+    int silent = doa_is_within(power, 0, 0);
     for (int t = 0; t < work->frame.snapshot_count; t++, snapshot += estimator->channel_count) {
         for (int m = 0; m < work->sensors; m++) {
             const int channel = estimator->channels[m];
             const doa_complex value = channel < 0 ? c_make(0, 0) : snapshot[channel];
-            if (!isfinite(value.re) || !isfinite(value.im)) {
+            if (!doa_is_finite(value.re) || !doa_is_finite(value.im)) {
                 return DOA_ERROR_NOT_FINITE;
             }
             silent = silent && value.re == 0 && value.im == 0;
@@ -41,7 +41,7 @@ static doa_status normalise(doa_work *work) {
         power += work->states[m] == DOA_SENSOR_WORKING ? own : 0;
     }
     power /= (float)work->sensors;
-    if (!(power >= 1e-30f && power <= 1e30f)) {
+    if (!doa_is_within(power, 1e-30f, 1e30f)) {
         return explain_power(work, power);
     }
     work->gain = 1;

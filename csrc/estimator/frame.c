@@ -44,7 +44,7 @@ doa_status doa_check_covariance(const doa_estimator *estimator, const doa_comple
             const doa_complex lower = spare[j * count + i];
             const doa_complex miss =
                 c_sub(lower, c_conj(given[column * estimator->channel_count + row]));
-            if (!isfinite(miss.re) || !isfinite(miss.im)) {
+            if (!doa_is_finite(miss.re) || !doa_is_finite(miss.im)) {
                 return DOA_ERROR_NOT_FINITE;
             }
             asymmetry = doa_max(fabsf(miss.re) + fabsf(miss.im), asymmetry);
@@ -53,7 +53,7 @@ doa_status doa_check_covariance(const doa_estimator *estimator, const doa_comple
         /* A covariance of few snapshots is singular, and one read from text has few digits. */
         spare[j * count + j].re += 1e-4f;
     }
-    if (!isfinite(total)) {
+    if (!doa_is_finite(total)) {
         return DOA_ERROR_RANGE;
     }
     const int valid = asymmetry <= 1e-4f * total && doa_cholesky(count, spare, spare) == DOA_OK;

@@ -44,7 +44,7 @@ doa_status doa_grid_choose(const doa_config *config, doa_estimator *estimator) {
             step[axis] = reach / half[axis];
         }
     }
-    if (!((2 * half[0] + 1) * (2 * half[1] + 1) <= DOA_MAX_GRID_POINTS)) {
+    if (!doa_is_within((2 * half[0] + 1) * (2 * half[1] + 1), 0, DOA_MAX_GRID_POINTS)) {
         return DOA_ERROR_LIMIT;
     }
     grid->columns = 2 * (int)half[0] + 1;

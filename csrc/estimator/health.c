@@ -11,7 +11,7 @@
 #define DISTORTED 0.15f
 
 static float median(const doa_work *work, const float *values) {
-    float middle = INFINITY;
+    float middle = FLT_MAX;
     for (int m = 0; m < work->sensors; m++) {
         int balance = 0;
         for (int n = 0; n < work->sensors && doa_is_working(work, m) && values[m] < middle; n++) {
@@ -50,7 +50,7 @@ static void leave_out(doa_work *work, const float *marks, doa_sensor_state state
 void doa_screen_sensors(doa_work *work) {
     const doa_estimator *estimator = work->estimator;
     const int sensors = work->sensors;
-    float *values = work->values, least = INFINITY, most = 0;
+    float *values = work->values, least = FLT_MAX, most = 0;
     if (work->frame.clipped) {
         for (int m = 0; m < sensors; m++) {
             const int channel = estimator->channels[m];

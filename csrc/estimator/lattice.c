@@ -44,7 +44,7 @@ static float independent_part(const doa_geometry *geometry, int count, const flo
  * Returns its squared length. */
 static float find_baseline(const doa_config *config, doa_geometry *geometry, int index) {
     const float touching = TOUCHING * geometry->spread[0];
-    float shortest = INFINITY;
+    float shortest = FLT_MAX;
     for (int to = 1; to < config->sensor_count; to++) {
         for (int from = 0; from < to && doa_has_channel(config, to); from++) {
             float vector[3];
@@ -115,11 +115,11 @@ doa_status doa_lattice_find(const doa_config *config, doa_geometry *geometry) {
             geometry->baselines[index][index] = 1;
             continue;
         }
-        const float shortest = sqrtf(find_baseline(config, geometry, index));
-        if (shortest <= TOUCHING * geometry->spread[0] || !(geometry->spread[0] > 0)) {
+        const float shortest = find_baseline(config, geometry, index);
+        if (sqrtf(shortest) <= TOUCHING * geometry->spread[0] || !(geometry->spread[0] > 0)) {
             return DOA_ERROR_COINCIDENT_SENSORS;
         }
-        if (isinf(shortest)) {
+        if (shortest == FLT_MAX) {
             return DOA_OK;
         }
     }

@@ -52,8 +52,8 @@ static void set_errors(const doa_estimator *estimator, float covariance[2][2], c
     if (geometry->dimensions == 1) {
         const float error =
             doa_min(sqrtf(covariance[0][0]) / doa_max(wave->u[2], lift) / DOA_DEGREE, 180);
-        source->azimuth_std = geometry->line == DOA_LINE_VERTICAL ? NAN : error;
-        source->elevation_std = geometry->line == DOA_LINE_VERTICAL ? error : NAN;
+        source->azimuth_std = geometry->line == DOA_LINE_VERTICAL ? doa_nan() : error;
+        source->elevation_std = geometry->line == DOA_LINE_VERTICAL ? error : doa_nan();
         return;
     }
     const float up[3] = {geometry->axes[0][2], geometry->axes[1][2], geometry->axes[2][2]};
@@ -139,7 +139,7 @@ int doa_write_result(doa_work *work, doa_result *result) {
     work->curvature_count = -1;
     for (int k = 0; k < count; k++) {
         doa_wave wave = work->model.waves[k];
-        doa_source source = {.range = INFINITY, .range_std = INFINITY, .echo_of = -1};
+        doa_source source = {.range = doa_infinity(), .range_std = doa_infinity(), .echo_of = -1};
         float covariance[2][2] = {{1, 0}, {0, 1}};
         if (known) {
             local_covariance(work, work->curvature, k, covariance);

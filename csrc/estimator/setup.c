@@ -13,7 +13,7 @@ DOA_FITS(doa_estimator, ESTIMATOR_BYTES);
 
 static int all_finite(const float *values, int count) {
     for (int i = 0; i < count; i++) {
-        if (!isfinite(values[i])) {
+        if (!doa_is_finite(values[i])) {
             return 0;
         }
     }
@@ -38,7 +38,7 @@ static doa_status check_channels(const doa_config *config, int channel_count) {
 static doa_status check_calibration(const doa_complex *gains, const int16_t *channels, int count) {
     for (int sensor = 0; gains && sensor < count; sensor++) {
         const float power = c_norm(gains[sensor]);
-        if ((!channels || channels[sensor] >= 0) && !(power > 1e-20f && power < 1e20f)) {
+        if ((!channels || channels[sensor] >= 0) && !doa_is_within(power, 1e-20f, 1e20f)) {
             return DOA_ERROR_CALIBRATION;
         }
     }
@@ -49,8 +49,9 @@ static doa_status check_config(const doa_config *config) {
     if (!config || !config->positions || config->sensor_count < 2 || config->channel_count < 0 ||
         config->sources < 0 || config->max_sources < 0 ||
         (unsigned)config->method > DOA_METHOD_HYBRID || !(config->frequency > 0) ||
-        !(config->speed > 0) || !(config->grid_step >= 0) || config->effort < 0 ||
-        !(config->false_alarm >= 0 && config->false_alarm <= 1) ||
+        !(config->speed > 0) || config->effort < 0 ||
+        !doa_is_within(config->grid_step, 0, FLT_MAX) ||
+        !doa_is_within(config->false_alarm, 0, 1) || doa_is_nan(config->noise_snapshots) ||
         !(config->noise_snapshots == 0 ||
           config->noise_snapshots >= 2 * (float)config->sensor_count)) {
         return DOA_ERROR_ARGUMENT;
@@ -61,7 +62,8 @@ static doa_status check_config(const doa_config *config) {
     const int channels = config->channel_count ? config->channel_count : config->sensor_count;
     if (!all_finite(config->positions, 3 * config->sensor_count) ||
         !all_finite(config->facing, 3) || !all_finite(config->mounting, 3) ||
-        !isfinite(config->frequency) || !isfinite(config->speed) || !isfinite(config->effort) ||
+        !doa_is_finite(config->frequency) || !doa_is_finite(config->speed) ||
+        !doa_is_finite(config->effort) ||
         (config->noise && !all_finite((const float *)config->noise, 2 * channels * channels))) {
         return DOA_ERROR_NOT_FINITE;
     }
@@ -262,7 +264,8 @@ int doa_estimator_max_sources(const doa_estimator *estimator) {
 }
 
 doa_status doa_estimator_set_speed(doa_estimator *estimator, float speed) {
-    if (!estimator || !(fabsf(speed / estimator->configured_speed - 1) <= DOA_SPEED_RANGE - 1)) {
+    if (!estimator ||
+        !doa_is_within(fabsf(speed / estimator->configured_speed - 1), 0, DOA_SPEED_RANGE - 1)) {
         return DOA_ERROR_ARGUMENT;
     }
     estimator->wavenumber = estimator->frequency / speed;

@@ -20,7 +20,7 @@ void doa_view_describe(const doa_estimator *estimator, const float u[3], doa_sou
             u[0] * geometry->axes[0][i] + u[1] * geometry->axes[1][i] + u[2] * geometry->axes[2][i];
     }
     doa_normalise(d);
-    source->azimuth = source->elevation = NAN;
+    source->azimuth = source->elevation = doa_nan();
     if (geometry->dimensions > 1 || geometry->line == DOA_LINE_HORIZONTAL) {
         const float azimuth = atan2f(d[1], d[0]) / DOA_DEGREE;
         source->azimuth = azimuth <= -180 ? 180 : doa_min(azimuth, 180);
@@ -88,7 +88,8 @@ doa_status doa_view_set(const doa_config *config, doa_estimator *estimator) {
         const int whole = range[0] == 0 && range[1] == 0;
         float width = whole ? 360 - 180 * (float)i : range[1] - range[0];
         width += i == 0 && width < 0 ? 360 : 0;
-        if (!(fabsf(range[0]) <= limit && fabsf(range[1]) <= limit && width > 0 && width <= 360)) {
+        if (!doa_is_within(range[0], -limit, limit) || !doa_is_within(range[1], -limit, limit) ||
+            width <= 0 || width > 360) {
             return DOA_ERROR_FIELD_OF_VIEW;
         }
         estimator->view[i][0] = whole ? 0 : range[0] + width / 2;
@@ -105,7 +106,7 @@ int doa_view_admit(const doa_estimator *estimator, doa_source *source) {
     int moved = 0;
     for (int i = 0; i < 2; i++) {
         const float half = estimator->view[i][1];
-        if (half >= 180 - 90 * (float)i || isnan(angles[i])) {
+        if (half >= 180 - 90 * (float)i || doa_is_nan(angles[i])) {
             continue;
         }
         const float offset = wrap(angles[i] - estimator->view[i][0]);
@@ -182,7 +183,7 @@ static int count_aliases(const doa_estimator *estimator, const doa_source *sourc
 
 int doa_view_choose(const doa_estimator *estimator, const float u[3], doa_source *source) {
     doa_source alias = *source;
-    float nearest = INFINITY, miss = 0;
+    float nearest = FLT_MAX, miss = 0;
     doa_view_describe(estimator, u, source);
     const int in_view = doa_view_admit(estimator, source);
     for (int i = 0; i < estimator->alias_count && !in_view; i++) {
@@ -192,7 +193,7 @@ int doa_view_choose(const doa_estimator *estimator, const float u[3], doa_source
         }
     }
     source->alias_count = count_aliases(estimator, source, estimator->alias_count, &alias);
-    return in_view || nearest < INFINITY;
+    return in_view || nearest < FLT_MAX;
 }
 
 doa_status doa_alias(const doa_estimator *estimator, const doa_source *source, int index,

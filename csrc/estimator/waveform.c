@@ -129,7 +129,9 @@ doa_status doa_waveforms(const doa_estimator *estimator, const doa_frame *frame,
     for (int first = 0; first < frame->snapshot_count; first += DOA_BLOCK) {
         doa_complex *block = waveforms + (ptrdiff_t)first * result->count;
         for (int i = filter_block(work, first, block) * result->count - 1; i >= 0; i--) {
-            status = isfinite(block[i].re) && isfinite(block[i].im) ? status : DOA_ERROR_NOT_FINITE;
+            status = doa_is_finite(block[i].re) && doa_is_finite(block[i].im)
+                         ? status
+                         : DOA_ERROR_NOT_FINITE;
         }
     }
     return status;

@@ -77,7 +77,7 @@ doa_work *doa_work_open(const doa_estimator *estimator, void *scratch) {
 }
 
 static int is_amount(float value) {
-    return value >= 0 && isfinite(value);
+    return value >= 0 && doa_is_finite(value);
 }
 
 doa_status doa_check_call(const doa_estimator *estimator, const doa_frame *frame,

@@ -35,8 +35,8 @@ doa_status doa_cholesky(int size, const doa_complex *matrix, doa_complex *factor
         doa_complex *column = factor + j * size;
         const float diagonal = matrix[j * size + j].re;
         reduce_column(size, j, matrix, factor);
-        /* Written so that NaN fails. A pivot within rounding of zero is a singular matrix. */
-        if (!(column[j].re > 4 * FLT_EPSILON * fabsf(diagonal))) {
+        /* A pivot within rounding of zero is a singular matrix. */
+        if (!doa_is_finite(column[j].re) || column[j].re <= 4 * FLT_EPSILON * fabsf(diagonal)) {
             return DOA_ERROR_NOT_POSITIVE;
         }
         const float pivot = sqrtf(column[j].re), inverse = 1 / pivot;
@@ -56,7 +56,7 @@ static doa_status check_factor(int size, const doa_complex *factor) {
         return DOA_ERROR_ARGUMENT;
     }
     for (int j = 0; j < size; j++) {
-        if (!(factor[j * size + j].re > 0)) {
+        if (!doa_is_positive(factor[j * size + j].re)) {
             return DOA_ERROR_NOT_POSITIVE;
         }
     }
@@ -95,7 +95,7 @@ doa_status doa_cholesky_solve(int size, const doa_complex *factor, int columns,
             x[j] = c_scale(sum, 1 / factor[j * size + j].re);
         }
         /* Every input flows into the first unknown. */
-        if (!isfinite(x[0].re) || !isfinite(x[0].im)) {
+        if (!doa_is_finite(x[0].re) || !doa_is_finite(x[0].im)) {
             return DOA_ERROR_NOT_FINITE;
         }
     }

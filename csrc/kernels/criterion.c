@@ -48,7 +48,7 @@ doa_status doa_grid_criterion(doa_backend backend, int sensor_count, const doa_c
     doa_criterion_values(vector, sensor_count, residual, source_count, basis, point_count, steering,
                          scratch, 1, values);
     for (int point = 0; point < point_count; point++) {
-        if (!isfinite(values[point])) {
+        if (!doa_is_finite(values[point])) {
             return DOA_ERROR_NOT_FINITE;
         }
     }

@@ -7,7 +7,8 @@ doa_status doa_dichotomy(doa_objective objective, void *context, doa_point reach
     /* The centre's value is known, so each round takes the other eight, those along x first. */
     static const int8_t around[8][2] = {{-1, 0},  {1, 0},  {0, -1}, {0, 1},
                                         {-1, -1}, {1, -1}, {-1, 1}, {1, 1}};
-    if (!objective || !point || !value || iterations < 0 || !(reach.x > 0) || !(reach.y >= 0)) {
+    if (!objective || !point || !value || iterations < 0 || !doa_is_positive(reach.x) ||
+        !doa_is_within(reach.y, 0, FLT_MAX)) {
         return DOA_ERROR_ARGUMENT;
     }
     const int count = reach.y > 0 ? 8 : 2;
@@ -29,5 +30,5 @@ doa_status doa_dichotomy(doa_objective objective, void *context, doa_point reach
         reach.x /= 2;
         reach.y /= 2;
     }
-    return isfinite(*value) ? DOA_OK : DOA_ERROR_NOT_FINITE;
+    return doa_is_finite(*value) ? DOA_OK : DOA_ERROR_NOT_FINITE;
 }

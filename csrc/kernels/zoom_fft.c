@@ -5,7 +5,7 @@
 #include "kernels/kernels.h"
 
 #ifdef DOA_HAVE_KISSFFT
-#include <kiss_fft.h>
+#include <doa_kiss_fft.h>
 
 #define HALVINGS 8
 #define PLAN_BYTES 64

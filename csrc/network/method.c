@@ -18,7 +18,7 @@ typedef struct {
 
 static int is_uneven(const doa_work *work) {
     const int count = work->model.count;
-    float weakest = INFINITY, strongest = 0;
+    float weakest = FLT_MAX, strongest = 0;
     for (int k = 0; k < count; k++) {
         weakest = doa_min(work->waveform[k * count + k].re, weakest);
         strongest = doa_max(work->waveform[k * count + k].re, strongest);

@@ -107,7 +107,7 @@ static int read_body(const char *file, size_t bytes, doa_model *model) {
     for (int i = positions; i < end; i++) {
         const float value = doa_float_at(file, i);
         const int is_later_position = i > positions && i < interpolation;
-        if (!(fabsf(value) <= FARTHEST) ||
+        if (!doa_is_within(value, -FARTHEST, FARTHEST) ||
             (is_later_position && value <= doa_float_at(file, i - 1))) {
             return 0;
         }

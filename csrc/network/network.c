@@ -159,7 +159,7 @@ static int to_unit_power(int count, doa_complex *y) {
     for (int i = 0; i < count; i++) {
         y[i] = c_scale(y[i], scale);
     }
-    return power <= FLT_MAX;
+    return doa_is_finite(power);
 }
 
 static void raw_inputs(const doa_model *model, const work *w) {

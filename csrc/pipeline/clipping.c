@@ -1,6 +1,6 @@
 #include "pipeline/clipping.h"
 
-#include <math.h>
+#include <float.h>
 
 #include "pipeline/mask.h"
 
@@ -9,7 +9,7 @@
 
 static void clear_rails(doa_clipping *clipping) {
     for (int i = 0; i < 2 * clipping->channel_count; i++) {
-        clipping->rails[i] = (doa_rail){-INFINITY, -INFINITY, 0, 0};
+        clipping->rails[i] = (doa_rail){-FLT_MAX, -FLT_MAX, 0, 0};
     }
     clipping->seen = 0;
 }

@@ -71,7 +71,7 @@ static doa_complex mixer(uint64_t phase) {
 static doa_status lay_out(const doa_demodulator_config *config, doa_arena *arena,
                           doa_demodulator *self) {
     if (!config || config->channel_count < 1 || (unsigned)config->format > DOA_FORMAT_FLOAT ||
-        !(fabsf(config->channel_delay * config->sample_rate) <= 1.0f)) {
+        !doa_is_within(config->channel_delay * config->sample_rate, -1.0f, 1.0f)) {
         return DOA_ERROR_ARGUMENT;
     }
     if (config->channel_count > DOA_MAX_SENSORS) {

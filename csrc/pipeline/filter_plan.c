@@ -98,8 +98,8 @@ static float noise_share(const doa_stage_plan *stage) {
 
 doa_status doa_plan_filter(const doa_demodulator_config *config, doa_filter_plan *plan) {
     const float sample_rate = config->sample_rate;
-    if (!isfinite(sample_rate) || !isfinite(config->carrier) || !isfinite(config->bandwidth) ||
-        sample_rate <= 0.0f || config->carrier <= 0.0f) {
+    if (!doa_is_finite(sample_rate) || !doa_is_finite(config->carrier) ||
+        !doa_is_finite(config->bandwidth) || sample_rate <= 0.0f || config->carrier <= 0.0f) {
         return DOA_ERROR_ARGUMENT;
     }
     float bandwidth = config->bandwidth;

@@ -42,8 +42,9 @@ void doa_tangent_direction(const doa_tangent *plane, const float place[2], float
 }
 
 doa_sighting doa_sighting_of(const doa_source *source, float doubt) {
-    doa_sighting sighting = {.measured = {isfinite(source->azimuth), isfinite(source->elevation)},
-                             .power = doa_max(source->power, 1e-37f)};
+    doa_sighting sighting = {
+        .measured = {doa_is_finite(source->azimuth), doa_is_finite(source->elevation)},
+        .power = doa_max(source->power, 1e-37f)};
     const float azimuth = sighting.measured[0] ? source->azimuth * DOA_DEGREE : 0.0f;
     const float elevation = sighting.measured[1] ? source->elevation * DOA_DEGREE : 0.0f;
     const float level = cosf(elevation);
@@ -52,7 +53,8 @@ doa_sighting doa_sighting_of(const doa_source *source, float doubt) {
     sighting.direction[1] = level * sinf(azimuth);
     sighting.direction[2] = sinf(elevation);
     for (int axis = 0; axis < 2; axis++) {
-        const float error = doa_max(doa_min(errors[axis], MAX_STD), MIN_STD);
+        const float error =
+            doa_is_finite(errors[axis]) ? doa_clamp(errors[axis], MIN_STD, MAX_STD) : MAX_STD;
         sighting.variance[axis] = doubt * error * error;
     }
     return sighting;

@@ -30,7 +30,7 @@ static char *put_whole(char *at, uint32_t value) {
 /* The limits keep a sentence within the standard's length, whatever the report holds. */
 static char *put_real(char *at, float value, int decimals, float low, float high) {
     at = put_text(at, ",");
-    if (isnan(value)) {
+    if (doa_is_nan(value)) {
         return at;
     }
     const uint32_t scale = decimals == 1 ? 10 : 100;
@@ -43,7 +43,7 @@ static char *put_real(char *at, float value, int decimals, float low, float high
 /* sample / rate by long division, since a float cannot count microseconds for even a minute. */
 static char *put_time(char *at, uint64_t sample, float rate) {
     at = put_text(at, ",");
-    if (!(rate >= 1e-4f && rate <= 1e12f)) {
+    if (!doa_is_within(rate, 1e-4f, 1e12f)) {
         return at;
     }
     int exponent = 0;
@@ -97,7 +97,7 @@ static char *put_range(char *at, const doa_report *report, int index) {
     const doa_source *s = &report->result.sources[index];
     const int exists = report->result.count > 0;
     at = put_head(at, "$PDOAR", report, (int)report->result.count, index);
-    if (exists && isfinite(s->range)) {
+    if (exists && doa_is_finite(s->range)) {
         at = put_real(put_real(at, s->range, 2, 0.0f, 99999.0f), s->range_std, 2, 0.0f, 99999.0f);
     } else {
         at = put_text(at, ",,");
@@ -110,7 +110,8 @@ static char *put_range(char *at, const doa_report *report, int index) {
 static int needs_ranges(const doa_result *result) {
     int needed = result->cut_short != 0;
     for (int i = 0; i < result->count; i++) {
-        needed = needed || isfinite(result->sources[i].range) || result->sources[i].echo_of >= 0;
+        needed =
+            needed || doa_is_finite(result->sources[i].range) || result->sources[i].echo_of >= 0;
     }
     return needed;
 }

@@ -109,7 +109,7 @@ static void release(doa_gate *gate, const doa_complex *buffer) {
 
 static float trigger_level(const doa_gate *gate) {
     if (gate->averaged == 0 || gate->last > 0.0f) {
-        return INFINITY;
+        return FLT_MAX;
     }
     /* A floor from few snapshots may be too low. */
     const float floor = gate->floor * (1.0f + 2.0f / (float)gate->averaged);
@@ -183,7 +183,7 @@ static int arrival_end(const doa_gate *gate, const doa_complex *buffer, int top,
         const float size = hypotf(turn.re, turn.im);
         const float change = power_at(gate, buffer, end) + power_at(gate, buffer, end - 2) -
                              2.0f * (now.re * (turn.re / size) + now.im * (turn.im / size));
-        if (!(change <= tolerance)) {
+        if (!doa_is_finite(change) || change > tolerance) {
             end--; /* the change began before it showed */
             break;
         }
@@ -232,9 +232,9 @@ void doa_gate_init(doa_gate *gate, const doa_mask *used, int channel_count, int 
 int doa_gate_step(doa_gate *gate, const doa_complex *buffer, doa_ping *ping) {
     const float power = power_at(gate, buffer, gate->held);
     const int was_finite = gate->was_finite;
-    gate->was_finite = isfinite(power);
+    gate->was_finite = doa_is_finite(power);
     if (!gate->was_finite) {
-        *ping = (doa_ping){(float)gate->held, gate->held, 1, gate->held + 1, NAN};
+        *ping = (doa_ping){(float)gate->held, gate->held, 1, gate->held + 1, doa_nan()};
         release(gate, buffer);
         return was_finite;
     }

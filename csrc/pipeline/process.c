@@ -75,7 +75,7 @@ static doa_status report_whole(doa_pipeline *self, doa_status status, int32_t sn
                         .sample = self->pushed,
                         .span = (uint64_t)(snapshot_count > 1 ? snapshot_count : 1),
                         .count = snapshot_count,
-                        .snr = NAN};
+                        .snr = doa_nan()};
     self->pushed += frame.span;
     begin_report(self, &frame, report);
     report->status = (int32_t)status;
@@ -100,5 +100,6 @@ doa_status doa_pipeline_covariance(doa_pipeline *self, const doa_complex *covari
     const doa_status status =
         doa_estimate_covariance(self->estimator, covariance, snapshots, self->scratch,
                                 self->scratch_bytes, &report->result);
-    return report_whole(self, status, (int32_t)doa_min(doa_max(snapshots, 0.0f), 2e9f), report);
+    const float count = doa_is_positive(snapshots) ? doa_min(snapshots, 2e9f) : 0.0f;
+    return report_whole(self, status, (int32_t)count, report);
 }

@@ -1,6 +1,7 @@
 /* The side of a pipeline that may run in a handler: from samples to finished frames. */
 #include <math.h>
 
+#include "finite.h"
 #include "pipeline/mask.h"
 #include "pipeline/state.h"
 
@@ -57,7 +58,7 @@ static doa_status publish(doa_pipeline *self, const doa_ping *cut) {
 static doa_status close_frame(doa_pipeline *self, int kept) {
     const doa_complex *shared = snapshot_in(self, self->head, self->filled - kept);
     const doa_status status =
-        publish(self, &(doa_ping){.count = self->filled, .held = self->filled, .snr = NAN});
+        publish(self, &(doa_ping){.count = self->filled, .held = self->filled, .snr = doa_nan()});
     copy_values(snapshot_in(self, self->head, 0), shared,
                 (size_t)kept * (size_t)self->channel_count);
     self->filled = kept;

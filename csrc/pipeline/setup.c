@@ -45,8 +45,9 @@ static float default_bandwidth(const doa_pipeline_config *config) {
 
 static doa_status check(const doa_pipeline_config *config) {
     if (!config || (unsigned)config->format > DOA_FORMAT_FRAMES || config->snapshots < 0 ||
-        config->overlap < 0 || config->queue < 0 || !isfinite(config->sample_rate) ||
-        config->sample_rate < 0.0f || !isfinite(config->bandwidth) || config->bandwidth < 0.0f ||
+        config->overlap < 0 || config->queue < 0 || !doa_is_finite(config->sample_rate) ||
+        config->sample_rate < 0.0f || !doa_is_finite(config->bandwidth) ||
+        config->bandwidth < 0.0f ||
         config->overlap >= (config->snapshots ? config->snapshots : FRAME_SNAPSHOTS) ||
         (config->pings && (config->overlap || config->format == DOA_FORMAT_FRAMES)) ||
         (config->format >= DOA_FORMAT_COMPLEX && config->channel_delay != 0.0f)) {

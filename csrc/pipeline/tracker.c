@@ -120,7 +120,7 @@ static void score_all(doa_tracker *self, const doa_result *result) {
             const float fit = doa_motion_score(&t->motion, &t->forecast, sighting);
             const float gate = t->misses == 1 ? SECOND_GATE : GATE;
             *score(self, i, s) =
-                fit > gate ? fit - power_penalty(t->power, sighting->power) : -INFINITY;
+                fit > gate ? fit - power_penalty(t->power, sighting->power) : -FLT_MAX;
         }
     }
 }
@@ -128,7 +128,7 @@ static void score_all(doa_tracker *self, const doa_result *result) {
 /* Pairs tracks with the sources not yet taken, the best pair first. Returns those taken. */
 static uint32_t pair_up(doa_tracker *self, int source_count, uint32_t taken, int reported) {
     for (int round = 0; round < source_count; round++) {
-        float best = -INFINITY;
+        float best = -FLT_MAX;
         int best_track = NONE, best_source = NONE;
         for (int i = 0; i < self->count; i++) {
             const track *t = &self->tracks[i];
@@ -180,8 +180,8 @@ static float merged_score(const track *a, const track *b, const doa_sighting *si
         const float variance = sighting->variance[axis] + wander * wander +
                                (1 - share) * (1 - share) * a->forecast.spread[axis] +
                                share * share * b->forecast.spread[axis];
-        if (!(fabsf(apart) < MERGE_REACH)) {
-            return -INFINITY;
+        if (!doa_is_within(apart, -MERGE_REACH, MERGE_REACH)) {
+            return -FLT_MAX;
         }
         if (sighting->measured[axis]) {
             fit -= 0.5f * (miss * miss / variance + logf(2 * DOA_PI * variance));
@@ -265,10 +265,10 @@ static void describe(const track *t, doa_track *out) {
     out->azimuth_rate /= t->interval;
     out->elevation_rate /= t->interval;
     if (!t->measured[0]) {
-        out->azimuth = out->azimuth_std = out->azimuth_rate = NAN;
+        out->azimuth = out->azimuth_std = out->azimuth_rate = doa_nan();
     }
     if (!t->measured[1]) {
-        out->elevation = out->elevation_std = out->elevation_rate = NAN;
+        out->elevation = out->elevation_std = out->elevation_rate = doa_nan();
     }
 }
 
@@ -278,8 +278,8 @@ static doa_status check(const doa_result *result) {
     }
     for (int s = 0; s < result->count; s++) {
         const doa_source *source = &result->sources[s];
-        if (!isfinite(source->power) ||
-            !(isfinite(source->azimuth) || isfinite(source->elevation))) {
+        if (!doa_is_finite(source->power) ||
+            !(doa_is_finite(source->azimuth) || doa_is_finite(source->elevation))) {
             return DOA_ERROR_NOT_FINITE;
         }
     }
@@ -288,7 +288,7 @@ static doa_status check(const doa_result *result) {
 
 doa_status doa_tracker_update(doa_tracker *self, const doa_result *result, float elapsed,
                               doa_tracks *tracks) {
-    if (!self || !result || !tracks || !(elapsed > 0.0f) || !isfinite(elapsed)) {
+    if (!self || !result || !tracks || !doa_is_positive(elapsed)) {
         return DOA_ERROR_ARGUMENT;
     }
     tracks->count = 0;

@@ -35,9 +35,11 @@ VEC_FUNCTION static inline void vec_store(float *p, vec v, int n) {
     }
 }
 
+/* The sign's mask is made from integers, because -ffast-math takes -0.0 for 0.0. */
 VEC_FUNCTION static inline vec vec_turn(vec a, int back) {
-    const vec sign = back ? vec_pair(0.0f, -0.0f) : vec_pair(-0.0f, 0.0f);
-    return _mm256_xor_ps(_mm256_shuffle_ps(a, a, 0xB1), sign);
+    const __m256i sign = _mm256_set1_epi64x(back ? INT64_MIN : (int64_t)1 << 31);
+    const __m256i swapped = _mm256_castps_si256(_mm256_shuffle_ps(a, a, 0xB1));
+    return _mm256_castsi256_ps(_mm256_xor_si256(swapped, sign));
 }
 
 VEC_FUNCTION static inline float vec_sum(vec a) {

@@ -23,8 +23,9 @@ typedef __m512 vec;
 #define vec_round(a) _mm512_cvtepi32_ps(_mm512_cvt_roundps_epi32(a, _MM_FROUND_NO_EXC))
 #define vec_sum _mm512_reduce_add_ps
 
+/* The sign's mask is made from integers, because -ffast-math takes -0.0 for 0.0. */
 VEC_FUNCTION static inline vec vec_turn(vec a, int back) {
-    const __m512i sign = _mm512_castps_si512(back ? vec_pair(0.0f, -0.0f) : vec_pair(-0.0f, 0.0f));
+    const __m512i sign = _mm512_set1_epi64(back ? INT64_MIN : (int64_t)1 << 31);
     const __m512i swapped = _mm512_castps_si512(_mm512_shuffle_ps(a, a, 0xB1));
     return _mm512_castsi512_ps(_mm512_xor_si512(swapped, sign));
 }

@@ -1,4 +1,6 @@
 /* The primitives in plain C: a vector is one complex number. */
+#include <math.h>
+
 #include "complex_math.h"
 #include "vector/vector.h"
 
@@ -39,10 +41,14 @@ static inline vec vec_fma_scalar(vec a, float x, vec c) {
     return vec_fma(a, vec_splat(x), c);
 }
 
-/* Adding 1.5 x 2^23 pushes the fraction out of a float. A Cortex-M4 has no rounding instruction. */
+/* A Cortex-M4 has no rounding instruction, and -ffast-math would cancel the usual trick of adding
+ * and subtracting a large number. The value must be finite and less than 2^31 in size. */
+static inline float nearest_whole(float value) {
+    return (float)(int32_t)(value + copysignf(0.5f, value));
+}
+
 static inline vec vec_round(vec a) {
-    const vec shift = vec_splat(12582912.0f);
-    return c_sub(c_add(a, shift), shift);
+    return c_make(nearest_whole(a.re), nearest_whole(a.im));
 }
 
 static inline vec vec_turn(vec a, int back) {

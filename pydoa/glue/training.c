@@ -15,7 +15,7 @@ doa_status pydoa_line(const doa_estimator *estimator, float *positions, float *f
     const float *view = estimator->view[doa_measured_angle(estimator)];
     const float broadside = doa_reported_angle(estimator, 0);
     const float sense = remainderf(doa_reported_angle(estimator, 45) - broadside, 360) / 45;
-    const float middle = doa_has_view(estimator) ? remainderf(view[0] - broadside, 360) : NAN;
+    const float middle = doa_has_view(estimator) ? remainderf(view[0] - broadside, 360) : doa_nan();
     field[0] = roundf(sense) * middle - view[1];
     field[1] = roundf(sense) * middle + view[1];
     return DOA_OK;
