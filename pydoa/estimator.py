@@ -19,6 +19,7 @@ from pydoa.settings import Settings, whole
 
 _RESULT_POINTER = ffi.typeof("doa_result *")
 _MOST_THREADS = 1024
+_PART_FRAMES, _PART_VALUES = 64, 2**16  # at the most, in one call into C
 
 
 def _for_c(frames: NDArray[Any]) -> tuple[NDArray[Any], int]:
@@ -131,13 +132,16 @@ class Estimator:
                 *(ffi.NULL, results, ffi.from_buffer("int32_t[]", status[part])),
             )
 
+        # Ctrl-C is seen only between calls into C, so the parts are short. There are several a
+        # thread, since frames differ in cost.
+        values = stack.shape[1] * stack.shape[2]
+        size = max(min(_PART_VALUES // values, _PART_FRAMES, len(stack) // (4 * threads)), 1)
+        parts = [slice(n, n + size) for n in range(0, len(stack), size)]
         if threads == 1:
-            run(slice(None))
+            list(map(run, parts))
         else:
-            # Several parts a thread, since frames differ in cost.
-            size = -(-len(stack) // (4 * threads)) or 1
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(run, [slice(n, n + size) for n in range(0, len(stack), size)]))
+            with ThreadPoolExecutor(threads) as pool:  # an exception cancels the parts that wait
+                list(pool.map(run, parts))
         return Batch(records, status, self.max_sources)
 
     def waveforms(self, snapshots: ArrayLike, found: Sources) -> NDArray[np.complex128]:

@@ -12,7 +12,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pydoa._native import ffi, lib
-from pydoa.demodulator import FORMATS, REAL_FORMATS, Band, Demodulator, as_block, check_band
+from pydoa.demodulator import (
+    FORMATS,
+    REAL_FORMATS,
+    Band,
+    Demodulator,
+    Gap,
+    as_block,
+    channels_in,
+    check_band,
+    check_bits,
+)
 from pydoa.errors import check
 from pydoa.estimator import aliases_of
 from pydoa.frames import as_covariance, as_frame
@@ -46,6 +56,7 @@ class PipelineSettings:
     track: bool = False
     channel_delay: float = 0.0  # seconds from one channel to the next in a multiplexed ADC
     length: int | None = None
+    bits: int | None = None  # of an ADC whose counts, signed or not, come in a wider type
 
     def __post_init__(self) -> None:
         _require(
@@ -63,20 +74,33 @@ class PipelineSettings:
             not (self.pings and self.format == "frames"),
             "pings are found in a stream of samples, not in separate frames or covariances",
         )
-        if self.format in REAL_FORMATS:
-            _require(self.sample_rate, "real samples need their sample rate")
+        check_bits(self.bits, self.format)
+        if self.format == "frames":
+            _require(
+                not (self.channel_delay or self.bandwidth or self.overlap),
+                "a bandwidth, a channel delay and an overlap apply to a stream of samples, "
+                "not to separate frames or covariances",
+            )
+        elif self.is_filtered:
+            _require(
+                self.sample_rate, "real samples, a band and a channel delay need their sample rate"
+            )
             period = 1 / (self.sample_rate or 1)
             _require(
                 abs(self.channel_delay) <= period,
                 f"the channel delay is in seconds, and at most a sample's {period:g}, "
                 f"not {self.channel_delay}",
             )
-        else:
             _require(
-                not (self.channel_delay or self.bandwidth),
-                "a bandwidth and a channel delay apply to real samples, not to complex snapshots",
+                self.format in REAL_FORMATS or (self.bandwidth or 0) <= (self.sample_rate or 0),
+                f"a band of {self.bandwidth} Hz is wider than the sample rate, {1 / period:g} Hz",
             )
         _ = self.band
+
+    @property
+    def is_filtered(self) -> bool:
+        """Whether the samples go through the demodulator."""
+        return bool(self.format in REAL_FORMATS or self.bandwidth or self.channel_delay)
 
     @property
     def channel_count(self) -> int:
@@ -95,14 +119,18 @@ class PipelineSettings:
     def band(self) -> Band:
         """The band in use."""
         band = self.wanted_band
-        if self.length is None or self.format not in REAL_FORMATS or self.pings:
+        if self.length is None or not self.is_filtered or self.pings:
             return band
         # A band that was asked for is kept if it gives any snapshot at all.
         room = max(self.length, 1) / (1 if self.bandwidth else 2)
         if band.length <= room:
             return band
-        widest = lib.doa_demodulator_widest(self.sample_rate, self.carrier, False)
+        widest = self.sample_rate or 0.0
+        if self.format in REAL_FORMATS:
+            widest = lib.doa_demodulator_widest(self.sample_rate, self.carrier, False)
         needed = 1.02 * band.bandwidth * band.length / room
+        if needed > widest / 2 and self.format not in REAL_FORMATS:
+            needed = widest  # past half the rate, a wider band only has a sharper edge
         return self._plan(min(needed, widest))[1] if widest > band.bandwidth else band
 
     @property
@@ -124,11 +152,12 @@ class PipelineSettings:
             self.pings,
             self.channel_delay,
             self.estimator.backend,
+            self.bits,
         )
 
     @property
     def _resolved_bandwidth(self) -> float | None:
-        return self.band.bandwidth if self.format in REAL_FORMATS else None
+        return self.band.bandwidth if self.is_filtered else None
 
     def _config(self, bandwidth: float | None) -> Any:
         estimator = self.estimator.to_c()
@@ -142,6 +171,8 @@ class PipelineSettings:
             "overlap": self.overlap,
             "pings": bool(self.pings),
             "track": bool(self.track),
+            "bits": self.bits or 0,
+            "wavelength_only": not self.estimator.knows_carrier,
         }
         # The destructor's closure holds the estimator's arrays for as long as the pointer lives.
         return ffi.gc(ffi.new("doa_pipeline_config *", fields), lambda _: estimator)
@@ -172,7 +203,9 @@ class Pipeline:
     def push(self, samples: ArrayLike) -> list[Report]:
         """Takes (samples, channels), and reports on each frame or ping that they complete."""
         _require(self.settings.format != "frames", 'the format "frames" takes estimate, not push')
-        block = as_block(samples, self._channel_count, self.settings.format)
+        if isinstance(samples, Gap):
+            return self.gap(samples.missing)
+        block = as_block(samples, self._channel_count, self.settings.format, self.settings.bits)
         start, step = ffi.from_buffer(block), block.itemsize * self._channel_count
         used, taken = ffi.new("size_t *"), 0
         reports: list[Report] = []
@@ -246,6 +279,14 @@ class Pipeline:
         size = frame.snapshot_count * self._channel_count * ffi.sizeof("doa_complex")
         values = np.frombuffer(ffi.buffer(frame.snapshots, size), np.complex64)
         return values.reshape(-1, self._channel_count).T.copy()
+
+    def last_details(self) -> dict[str, Any]:
+        """What the estimator was told of that frame, as keywords of `Estimator.estimate`."""
+        frame = ffi.new("doa_frame *")
+        if lib.doa_pipeline_last_frame(self._c, frame):
+            return {}
+        details = {name: getattr(frame, name) for name in ("independent", "rate", "bandwidth")}
+        return details | {"clipped": channels_in(frame.clipped, self._channel_count)}
 
 
 class Tracker:

@@ -71,6 +71,7 @@ class Settings:
     noise_snapshots: float | None = None
     model: Any = None  # for the network methods: a path or a model
     backend: str = "best"
+    knows_carrier: bool | None = None  # by default, whether the frequency was given
     effort: float = 1.0  # scales the bound on a frame's work
 
     def __post_init__(self) -> None:
@@ -97,6 +98,8 @@ class Settings:
         speed = positive(self.speed, "speed")
         if self.frequency is None and self.wavelength is None:
             raise ValueError("give the frequency (with the speed) or the wavelength")
+        if self.knows_carrier is None:
+            self._set("knows_carrier", self.frequency is not None)
         if self.frequency is None:
             self._set("frequency", speed / positive(self.wavelength, "wavelength"))
         wavelength = speed / positive(self.frequency, "frequency")
@@ -151,6 +154,8 @@ class Settings:
             )
 
     def _check_calibration(self) -> None:
+        if hasattr(self.calibration, "check"):  # a Calibration, which knows its own array
+            self.calibration.check(self.array, self.wavelength)
         if self.calibration is not None:
             self._set("calibration", finite_array(self.calibration, "calibration", np.complex128))
             if self.calibration.shape != (len(self.array),):

@@ -1,6 +1,7 @@
 """Calibration: what it measures, what it refuses, and its file."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -116,3 +117,26 @@ def test_a_calibration_knows_its_array_and_wavelength(saved):
         calibration.check(pydoa.Array.ura(4, 6, 0.125), 0.25)
     with pytest.warns(UserWarning, match="may not hold at 0.5 m"):
         calibration.check(ARRAY, 0.5)
+
+
+def test_every_way_to_a_calibration_refuses_another_arrays():
+    line, grid = pydoa.Array.ula(8, 0.5), pydoa.Array.ura(4, 2, 0.5)
+    made = Calibration(np.ones(8, complex), line.positions, 1.0)
+    stream = pydoa.PipelineSettings(pydoa.Settings(grid, wavelength=1), "complex64")
+    for use in (
+        lambda: pydoa.Estimator(grid, wavelength=1, calibration=made),
+        lambda: pydoa.Estimator(grid, wavelength=1).calibrate(made),
+        lambda: pydoa.Pipeline(stream).calibrate(made),
+    ):
+        with pytest.raises(ValueError, match="another geometry"):
+            use()
+    with pytest.warns(UserWarning, match="may not hold"):
+        pydoa.Estimator(line, wavelength=2, calibration=made)
+
+
+def test_a_file_of_the_first_release_opens_whole():
+    loaded = Calibration.load(Path(__file__).with_name("data") / "calibration-version-1.json")
+    assert loaded.wavelength == 0.25
+    assert np.array_equal(loaded.positions, pydoa.Array.ura(2, 2, 0.125).positions)
+    assert loaded.gain_db == pytest.approx([1, -1, 0.5, -0.5], abs=1e-3)
+    assert loaded.phase == pytest.approx([10, -10, 5, -5], abs=1e-2)

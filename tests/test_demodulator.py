@@ -37,6 +37,16 @@ def test_agrees_with_the_reference(name, format):
     assert demodulator.independent(50) == pytest.approx(reference.independent(50), rel=0.04)
 
 
+@pytest.mark.parametrize("pulses", [False, True])
+@pytest.mark.parametrize("width", [3, 200, 2400, 7000])
+def test_complex_samples_agree_with_the_reference(width, pulses):
+    demodulator = Demodulator(5, 10e3, 433e6, width, "complex64", pulses)
+    samples = noise(demodulator.band.length + 20 * demodulator.band.decimation, 10).view("F")
+    expected = Reference(10e3, 433e6, width, pulses, real=False).demodulate(samples)
+    np.testing.assert_allclose(demodulator.push(samples), expected, atol=2e-5 * expected.std())
+    assert demodulator.clipped(20) == ()
+
+
 @pytest.mark.parametrize("backend", backends())
 def test_every_back_end_and_channel_count_agrees(backend):
     samples = noise(2500, 35)
@@ -95,8 +105,8 @@ def test_memory_stays_small_at_any_ratio():
         Demodulator(4, 10e6, 1e6, 0.5)
 
 
-def clipped_channels(samples):
-    demodulator = Demodulator(samples.shape[1], 30e3, 6000, 205, samples.dtype.name)
+def clipped_channels(samples, bits=None):
+    demodulator = Demodulator(samples.shape[1], 30e3, 6000, 205, samples.dtype.name, bits=bits)
     return demodulator.clipped(demodulator.push(samples).shape[1])
 
 
@@ -124,6 +134,39 @@ def test_a_periodic_or_coarse_signal_is_not_clipped(amplitude, steps):
     assert clipped_channels(samples) == ()
 
 
+@pytest.mark.parametrize("format", ["int16", "int32", "float32"])
+@pytest.mark.parametrize("rails", [(0, 4095), (-2048, 2047), (-700, 1500)])
+@pytest.mark.parametrize("gain", [1.5, 10])
+def test_clipping_is_found_when_every_channel_clips_below_full_scale(format, rails, gain):
+    rng = np.random.default_rng(4)
+    tone = np.cos(2 * np.pi * np.arange(6000)[:, None] / 5 + rng.uniform(0, 7, 4))
+    volts = np.mean(rails) + gain * np.ptp(rails) / 2 * tone + rng.normal(0, 3, tone.shape)
+    assert clipped_channels(volts.round().clip(*rails).astype(format)) == (0, 1, 2, 3)
+
+
+@pytest.mark.parametrize("middle", [0, 2048])
+def test_with_the_bits_a_touch_of_the_rails_is_found_and_full_scale_is_1(middle):
+    counts = noise(30_000, 4) * [4, 18, 4, 0.02] * 512
+    counts = (counts.round().clip(-2048, 2047) + middle).astype("int16")
+    assert clipped_channels(counts, bits=12) == (1,)
+    tone = middle + 1024 * np.cos(2 * np.pi * np.arange(9000)[:, None] / 5)
+    demodulator = Demodulator(1, 30e3, 6000, 205, "int16", bits=12)
+    np.testing.assert_allclose(
+        demodulator.push(tone.round().astype("uint32" if middle else "int64")), 0.5, atol=1e-3
+    )
+    with pytest.raises(ValueError, match="4096, which is no count of 12 bits"):
+        demodulator.push([[4096]])
+
+
+@pytest.mark.parametrize("amplitude", [30, 100, 300, 1000])
+def test_a_faint_channel_with_few_values_is_not_clipped(amplitude):
+    rng = np.random.default_rng(5)
+    for _ in range(20):
+        tone = np.cos(2 * np.pi * np.arange(9000)[:, None] / 5 + rng.uniform(0, 7, 4))
+        samples = amplitude * (tone + rng.normal(0, 0.05, tone.shape)) * [1, 1, 0.01, 1]
+        assert clipped_channels(samples.round().astype("int16")) == ()
+
+
 def test_clipping_is_forgotten_once_it_has_left_the_filter():
     samples = noise(30_000, 4)
     samples[:3000, 2] = samples[:3000, 2].clip(-0.1, 0.1)
@@ -142,7 +185,7 @@ def test_clipping_is_forgotten_once_it_has_left_the_filter():
         ((4, np.nan, 6000, 100), "argument"),
         ((0, 30e3, 6000, 100), "argument"),
         ((2000, 30e3, 6000, 100), "limit"),
-        ((4, 30e3, 6000, 100, "complex64"), "format"),
+        ((4, 30e3, 6000, 100, "frames"), "format"),
         ((4, 30e3, 6000, 100, "int16", False, 1.0), "argument"),
         ((4, 30e3, 6000, 100, "int16", False, 0.0, "helium"), "back end"),
     ],

@@ -52,3 +52,28 @@ def test_an_endless_source_is_read_only_a_little_ahead():
         assert next(taken) == 10
         with pytest.raises(ValueError, match="batch_size"):
             next(estimate_batches(estimator, frames, executor, 0))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_an_interrupt_ends_a_long_batch_after_a_small_part_of_it(monkeypatch, threads):
+    from pydoa import estimator as module
+
+    library, done = module.lib, []
+
+    class Interrupted:
+        def __getattr__(self, name):
+            return getattr(library, name)
+
+        def pydoa_estimate(self, *arguments):
+            done.append(arguments[3])
+            library.pydoa_estimate(*arguments)
+            if len(done) == 3:
+                raise KeyboardInterrupt
+
+    estimator = module.Estimator(benchmark().array, frequency=6000)
+    frames = np.tile(benchmark().frames(np.random.default_rng(0), 10, 5), (3000, 1, 1))
+    monkeypatch.setattr(module, "lib", Interrupted())
+    with pytest.raises(KeyboardInterrupt):
+        estimator.estimate_batch(frames, threads)
+    assert max(done) <= 64
+    assert sum(done) < len(frames) / 2

@@ -100,6 +100,68 @@ def test_noise_clicks_and_steps_in_the_noise_are_no_pings():
     assert [round(report.time, 3) for report in hear(PINGER, samples)] == [3.96]
 
 
+def train(pinger, seed):
+    """Eight pings, a quarter of a second apart from 0.1 s on."""
+    return np.vstack([record(pinger, 0.1, 0.25, seed=8 * seed + n) for n in range(8)])
+
+
+def scaled(start, end, factor):
+    def spoil(samples):
+        samples[round(96e3 * start) : round(96e3 * end)] *= factor
+
+    return spoil
+
+
+def glitch(time, value, length=1):
+    def spoil(samples):
+        samples[round(96e3 * time) :][:length, 1] = value * np.cos(np.arange(length) ** 2)
+
+    return spoil
+
+
+MISHAPS = {
+    "silence at the start": scaled(0, 0.08, 0),
+    "a dropout": scaled(0.37, 0.595, 0),
+    "a deep fade": scaled(0.37, 0.58, 1e-5),
+    "20 dB more gain": scaled(0.55, 2, 10),
+    "40 dB more gain": scaled(0.58, 2, 100),
+    "more gain in the reverberation": scaled(0.37, 2, 10),
+    "40 dB less gain": scaled(0.53, 2, 0.01),
+    "a glitch": glitch(0.59, 1e6),
+    "a glitch just before a ping": glitch(0.598, 1e6),
+    "a glitch at the start": glitch(0.0002, 1e6),
+    "a few bad samples": glitch(0.58, 1e6, 40),
+    "a burst of garbage": glitch(0.58, 1e6, 200),
+}
+
+
+@pytest.mark.parametrize("mishap", MISHAPS)
+@pytest.mark.parametrize("frequency", [10e3, 30e3])
+def test_nothing_but_a_ping_deafens_the_gate(mishap, frequency):
+    pinger, right = replace(PINGER, frequency=frequency), 0
+    for seed in range(4):
+        samples = train(pinger, seed)
+        MISHAPS[mishap](samples)
+        times = np.array([report.time for report in hear(pinger, samples)])
+        assert all(abs(times - onset).min() < 2e-4 for onset in 0.1 + 0.25 * np.arange(8))
+        right += len(times) <= 8 + (mishap == "more gain in the reverberation")  # which is a tone
+    assert right >= 3  # a sudden rise in the noise may pass for a ping, by chance
+
+
+def test_the_late_echo_of_a_long_ping_is_no_ping():
+    pinger = replace(PINGER, length=0.08, echo_delay=0.1, echo_db=-15, reverberation=0, snr_db=40)
+    assert len(hear(pinger, record(pinger, seconds=0.3))) == 1
+
+
+@pytest.mark.parametrize("middle", [0, 2048])
+def test_a_ping_that_overdrives_a_short_adc_is_flagged(middle):
+    pinger = replace(PINGER, frequency=25e3, sample_rate=200e3, snr_db=70)
+    for seed in range(20):
+        volts = record(pinger, onset=0.01 + seed / 2000, azimuth=4 * seed - 40, seed=seed)
+        counts = (middle + (20_000 * volts / abs(volts).max()).clip(-2048, 2047)).astype("int16")
+        assert "lower the gain" in hear(pinger, counts, format="int16")[0].warnings[-1]
+
+
 @pytest.mark.parametrize("offset", [5000, -12_000])
 def test_another_pinger_is_left_alone_and_its_frequency_is_named(offset):
     samples = record(replace(PINGER, offset=offset, snr_db=60), seconds=0.2)

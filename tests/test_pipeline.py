@@ -237,7 +237,12 @@ def test_settings_and_reports_can_be_pickled():
         ({"overlap": 5, "pings": True}, "cannot overlap"),
         ({"format": "frames", "pings": True}, "stream of samples"),
         ({"channel_delay": 1.4}, "in seconds"),
-        ({"format": "complex64", "bandwidth": 10}, "real samples"),
+        ({"format": "complex64", "bandwidth": 40_000}, "wider than the sample rate"),
+        ({"format": "complex64", "sample_rate": None, "bandwidth": 10}, "need their sample rate"),
+        ({"format": "frames", "channel_delay": 1e-6}, "stream of samples"),
+        ({"format": "frames", "overlap": 5}, "stream of samples"),
+        ({"format": "int16", "bits": 17}, "from 2 to 16"),
+        ({"format": "complex64", "bits": 12}, "real samples"),
     ],
 )
 def test_bad_settings_name_the_cause(changes, cause):

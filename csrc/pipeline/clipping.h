@@ -9,13 +9,15 @@
 /* The two most extreme values seen on one side of one channel, and how often each came. */
 typedef struct {
     float top, next;
-    uint16_t top_hits, next_hits;
+    int32_t top_hits, next_hits;
 } doa_rail;
 
 typedef struct {
     doa_rail *rails;   /* the upper and the negated lower one of each channel */
     uint64_t *spoiled; /* for each channel, the first snapshot that no clipping is known to reach */
     float full_scale;
+    int has_bits; /* whether the samples are the counts of a shorter ADC, signed or not */
+    float step;   /* the least difference between two values that has been seen */
     int channel_count;
     int seen;        /* samples looked at since the rails were cleared */
     int skip;        /* samples to pass over before the next look */
@@ -23,7 +25,7 @@ typedef struct {
 } doa_clipping;
 
 void doa_clipping_carve(doa_clipping *clipping, doa_arena *arena, int channel_count);
-void doa_clipping_reset(doa_clipping *clipping, float full_scale);
+void doa_clipping_reset(doa_clipping *clipping);
 
 /* Takes count samples of every channel, which reach the snapshots before number reach. */
 void doa_clipping_watch(doa_clipping *clipping, const float *samples, int count, uint64_t reach);

@@ -3,15 +3,18 @@
  * old samples, and its arithmetic is the same wherever the stream was cut.
  *
  * The first stage's taps carry the carrier, so the mixer runs at its output rate. From there on a
- * sample is a row of real parts and a row of imaginary parts, which real taps treat alike. */
+ * sample is a row of real parts and a row of imaginary parts, which real taps treat alike.
+ * Complex input needs no mixer, and its parts stay side by side. */
 #include "doa/demodulator.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "arena.h"
 #include "complex_math.h"
 #include "pipeline/clipping.h"
 #include "pipeline/filter_plan.h"
+#include "pipeline/skew.h"
 #include "vector/vector.h"
 
 #define LAGS 8 /* beyond which snapshots are as good as uncorrelated */
@@ -21,7 +24,7 @@ typedef struct {
     float *taps;  /* decimation x rows; the first rows finish an output, the last start one */
     float *block; /* decimation x width */
     float *sums;  /* (rows + parts) x width; the last parts rows stay zero */
-    int parts;    /* rows of taps for one output: 2 in the first stage, else 1 */
+    int parts;    /* rows of taps for one output: 2 where they carry the carrier, else 1 */
     int width;
     int phases; /* outputs that a block reaches */
     int filled; /* inputs in the block */
@@ -32,7 +35,8 @@ struct doa_demodulator {
     const doa_vector *vector;
     doa_filter_plan plan;
     stage stages[DOA_MAX_STAGES];
-    doa_clipping clipping;
+    doa_clipping clipping;   /* of real samples */
+    doa_skew skew;           /* of complex ones, unless its length is 0 */
     doa_complex *deskew;     /* each channel's turn for its delay in a multiplexed ADC */
     float correlation[LAGS]; /* squared, of white noise, between snapshots 1 to LAGS apart */
     uint64_t phase, step;    /* of the mixer, in 2^-64 cycles */
@@ -42,10 +46,20 @@ struct doa_demodulator {
 };
 DOA_FITS(doa_demodulator, RESERVED_BYTES);
 
-static float full_scale(doa_format format) {
-    return format == DOA_FORMAT_INT16   ? 32768.0f
-           : format == DOA_FORMAT_INT32 ? 2147483648.0f
-                                        : 1.0f;
+static int is_real(const doa_demodulator *self) {
+    return self->format != DOA_FORMAT_COMPLEX;
+}
+
+static int format_bits(doa_format format) {
+    return format == DOA_FORMAT_INT16 ? 16 : format == DOA_FORMAT_COMPLEX ? 0 : 32;
+}
+
+static float full_scale(const doa_demodulator_config *config) {
+    if (config->bits == 0 && config->format >= DOA_FORMAT_FLOAT) {
+        return 1.0f;
+    }
+    return (
+        float)((uint32_t)1 << ((config->bits ? config->bits : format_bits(config->format)) - 1));
 }
 
 /* The fraction in units of 2^-64, by long division, each step of which is exact in floats. */
@@ -70,7 +84,8 @@ static doa_complex mixer(uint64_t phase) {
 
 static doa_status lay_out(const doa_demodulator_config *config, doa_arena *arena,
                           doa_demodulator *self) {
-    if (!config || config->channel_count < 1 || (unsigned)config->format > DOA_FORMAT_FLOAT ||
+    if (!config || config->channel_count < 1 || (unsigned)config->format > DOA_FORMAT_COMPLEX ||
+        config->bits < 0 || config->bits > format_bits(config->format) ||
         !doa_is_within(config->channel_delay * config->sample_rate, -1.0f, 1.0f)) {
         return DOA_ERROR_ARGUMENT;
     }
@@ -90,7 +105,7 @@ static doa_status lay_out(const doa_demodulator_config *config, doa_arena *arena
     for (int k = 0; k < self->plan.stage_count; k++) {
         const int decimation = (int)self->plan.stages[k].decimation;
         stage *s = &self->stages[k];
-        s->parts = k == 0 ? 2 : 1;
+        s->parts = k == 0 && is_real(self) ? 2 : 1;
         s->width = 2 * config->channel_count / s->parts;
         s->phases = ((int)self->plan.stages[k].length + decimation - 1) / decimation;
         const size_t rows = (size_t)s->phases * (size_t)s->parts, width = (size_t)s->width;
@@ -98,8 +113,15 @@ static doa_status lay_out(const doa_demodulator_config *config, doa_arena *arena
         s->block = doa_arena_take(arena, (size_t)decimation * width, sizeof(float));
         s->sums = doa_arena_take(arena, (rows + (size_t)s->parts) * width, sizeof(float));
     }
-    self->deskew = doa_arena_take(arena, (size_t)config->channel_count, sizeof(doa_complex));
-    doa_clipping_carve(&self->clipping, arena, config->channel_count);
+    self->skew.length = 0;
+    if (is_real(self)) {
+        self->deskew = doa_arena_take(arena, (size_t)config->channel_count, sizeof(doa_complex));
+        doa_clipping_carve(&self->clipping, arena, config->channel_count);
+    } else if (config->channel_delay != 0.0f) {
+        doa_skew_carve(&self->skew, arena, config->channel_count,
+                       config->channel_delay * config->sample_rate);
+        self->plan.band.length += self->skew.length - 1;
+    }
     return DOA_OK;
 }
 
@@ -150,6 +172,20 @@ static float overlap(const doa_stage_plan *plan, int lag) {
     return sum;
 }
 
+static void prepare_for_real(const doa_demodulator_config *config, doa_demodulator *self) {
+    const doa_stage_plan *plan = &self->plan.stages[0];
+    const uint64_t carrier = fixed_fraction(config->carrier, config->sample_rate);
+    self->step = carrier * (uint64_t)plan->decimation;
+    /* Half of a real signal is at the negative frequency. */
+    write_taps(plan, &self->stages[0], 2.0f / full_scale(config), carrier);
+    for (int c = 0; c < config->channel_count; c++) {
+        const float angle = 2.0f * DOA_PI * config->carrier * config->channel_delay * (float)c;
+        self->deskew[c] = (doa_complex){cosf(angle), -sinf(angle)};
+    }
+    self->clipping.full_scale = full_scale(config);
+    self->clipping.has_bits = config->bits != 0;
+}
+
 doa_status doa_demodulator_init(const doa_demodulator_config *config, void *memory, size_t bytes,
                                 doa_demodulator **demodulator) {
     size_t needed = 0;
@@ -163,22 +199,19 @@ doa_status doa_demodulator_init(const doa_demodulator_config *config, void *memo
     lay_out(config, &arena, self);
 
     const doa_stage_plan *plans = self->plan.stages;
-    const uint64_t carrier = fixed_fraction(config->carrier, config->sample_rate);
     const int last = (int)self->plan.stage_count - 1;
-    self->step = carrier * (uint64_t)plans[0].decimation;
-    /* Half of a real signal is at the negative frequency. */
-    write_taps(&plans[0], &self->stages[0], 2.0f / full_scale(config->format), carrier);
-    for (int k = 1; k <= last; k++) {
+    if (is_real(self)) {
+        prepare_for_real(config, self);
+    } else if (self->skew.length) {
+        doa_skew_write_taps(&self->skew);
+    }
+    for (int k = is_real(self) ? 1 : 0; k <= last; k++) {
         write_taps(&plans[k], &self->stages[k], 1.0f, 0);
     }
     const float energy = overlap(&plans[last], 0);
     for (int lag = 1; lag <= LAGS; lag++) {
         const float correlation = overlap(&plans[last], lag) / energy;
         self->correlation[lag - 1] = correlation * correlation;
-    }
-    for (int c = 0; c < config->channel_count; c++) {
-        const float angle = 2.0f * DOA_PI * config->carrier * config->channel_delay * (float)c;
-        self->deskew[c] = (doa_complex){cosf(angle), -sinf(angle)};
     }
     doa_demodulator_reset(self);
     *demodulator = self;
@@ -197,7 +230,10 @@ void doa_demodulator_reset(doa_demodulator *self) {
             s->sums[i] = 0.0f;
         }
     }
-    doa_clipping_reset(&self->clipping, full_scale(self->format));
+    if (is_real(self)) {
+        doa_clipping_reset(&self->clipping);
+    }
+    doa_skew_reset(&self->skew);
     self->phase = 0;
     self->made = 0;
 }
@@ -244,13 +280,22 @@ static int run_stages(doa_demodulator *self, doa_complex *snapshot) {
             s->warmup--;
             return 0;
         }
+        const int is_last = k == self->plan.stage_count - 1;
+        if (!is_real(self)) {
+            memcpy(is_last ? (float *)snapshot : s[1].block + s[1].filled++ * s[1].width, s->sums,
+                   sizeof(float) * (size_t)s->width);
+            if (is_last) {
+                return 1;
+            }
+            continue;
+        }
         doa_complex turn = {1.0f, 0.0f};
         if (k == 0) {
             turn = mixer(self->phase);
             self->phase += self->step;
         }
         const float *restrict re = s->sums, *restrict im = s->sums + count;
-        if (k == self->plan.stage_count - 1) {
+        if (is_last) {
             for (int c = 0; c < count; c++) {
                 snapshot[c] = c_mul(c_mul(c_make(re[c], im[c]), turn), self->deskew[c]);
             }
@@ -273,13 +318,18 @@ doa_status doa_demodulate(doa_demodulator *self, const void *samples, size_t cou
     stage *first = &self->stages[0];
     const size_t width = (size_t)first->width;
     for (*used = 0; *used < count;) {
-        const size_t room = (size_t)(self->plan.stages[0].decimation - first->filled);
+        const size_t room =
+            self->skew.length ? 1 : (size_t)(self->plan.stages[0].decimation - first->filled);
         const size_t taken = count - *used < room ? count - *used : room;
         float *rows = first->block + (size_t)first->filled * width;
         to_floats(self->format, samples, *used * width, taken * width, rows);
-        doa_clipping_watch(&self->clipping, rows, (int)taken, reach(self));
-        first->filled += (int)taken;
         *used += taken;
+        if (is_real(self)) {
+            doa_clipping_watch(&self->clipping, rows, (int)taken, reach(self));
+        } else if (self->skew.length && !doa_skew_step(&self->skew, (doa_complex *)rows)) {
+            continue;
+        }
+        first->filled += (int)taken;
         if (run_stages(self, snapshot)) {
             return DOA_OK;
         }
@@ -300,6 +350,10 @@ float doa_demodulator_independent(const doa_demodulator *self, int snapshot_coun
 
 int doa_demodulator_clipped(doa_demodulator *self, int snapshot_count, doa_mask *clipped) {
     const uint64_t count = (uint64_t)snapshot_count;
+    if (!is_real(self)) {
+        *clipped = (doa_mask){{0}};
+        return 0;
+    }
     return doa_clipping_find(&self->clipping, self->made > count ? self->made - count : 0,
                              reach(self), clipped);
 }

@@ -6,6 +6,7 @@
 
 #define MAX_OVERSAMPLING 1e7f /* sample rate over bandwidth */
 #define MAX_STAGE_DECIMATION 32
+#define ALL_PASS 0.9f /* of a complex stream's rate: a wider band leaves no room for an edge */
 #define MAINS_HIGH 60.0f
 #define MAINS_LOW 50.0f
 
@@ -34,12 +35,15 @@ static float bessel_i0(float x) {
     return sum;
 }
 
-float doa_stage_tap(const doa_stage_plan *stage, int index) {
-    const float offset = (float)index - 0.5f * (float)(stage->length - 1);
+float doa_stage_response(const doa_stage_plan *stage, float offset) {
     const float position = 2.0f * offset / (float)stage->length;
     const float angle = 2.0f * DOA_PI * stage->cutoff * offset;
-    const float window = bessel_i0(stage->beta * sqrtf(1.0f - position * position));
+    const float window = bessel_i0(stage->beta * sqrtf(doa_max(1.0f - position * position, 0.0f)));
     return angle == 0.0f ? window : window * sinf(angle) / angle;
+}
+
+float doa_stage_tap(const doa_stage_plan *stage, int index) {
+    return doa_stage_response(stage, (float)index - 0.5f * (float)(stage->length - 1));
 }
 
 float doa_demodulator_widest(float sample_rate, float carrier, int pulses) {
@@ -53,6 +57,9 @@ float doa_demodulator_widest(float sample_rate, float carrier, int pulses) {
 /* How far from the carrier the stop band starts: nearer than usual if something must be kept out.
  * Hum that is in the band, or too near it for any reasonable filter, is signal. */
 static float stop_offset(const doa_demodulator_config *config, float bandwidth) {
+    if (config->format == DOA_FORMAT_COMPLEX) {
+        return doa_min(bandwidth, 0.5f * config->sample_rate);
+    }
     const float hum[] = {MAINS_LOW, MAINS_HIGH};
     const float image = config->sample_rate - 2.0f * config->carrier - 0.5f * bandwidth;
     float stop = doa_min(bandwidth, doa_min(config->carrier, image));
@@ -102,8 +109,14 @@ doa_status doa_plan_filter(const doa_demodulator_config *config, doa_filter_plan
         !doa_is_finite(config->bandwidth) || sample_rate <= 0.0f || config->carrier <= 0.0f) {
         return DOA_ERROR_ARGUMENT;
     }
+    const int is_complex = config->format == DOA_FORMAT_COMPLEX;
     float bandwidth = config->bandwidth;
-    if (config->pulses) {
+    if (is_complex && bandwidth >= ALL_PASS * sample_rate && bandwidth <= sample_rate) {
+        *plan = (doa_filter_plan){.band = {sample_rate, sample_rate, sample_rate, 1, 1}};
+        add_stage(plan, (doa_stage_plan){.decimation = 1, .length = 1});
+        return DOA_OK;
+    }
+    if (config->pulses && !is_complex) {
         bandwidth = doa_min(bandwidth, doa_demodulator_widest(sample_rate, config->carrier, 1));
     }
     const float stop = stop_offset(config, bandwidth);
@@ -115,7 +128,8 @@ doa_status doa_plan_filter(const doa_demodulator_config *config, doa_filter_plan
     }
 
     *plan = (doa_filter_plan){.band = {.bandwidth = bandwidth, .decimation = 1, .length = 1}};
-    const int32_t total = whole(sample_rate / bandwidth / (config->pulses ? 3.0f : 2.0f));
+    const int32_t total =
+        doa_more((int)whole(sample_rate / bandwidth / (config->pulses ? 3.0f : 2.0f)), 1);
     doa_stage_plan last = {.decimation = last_decimation(total)};
     for (int32_t left = total / last.decimation; left > 1;) {
         const int32_t rest = (left + MAX_STAGE_DECIMATION - 1) / MAX_STAGE_DECIMATION;

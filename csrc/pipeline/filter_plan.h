@@ -24,7 +24,10 @@ typedef struct {
 
 doa_status doa_plan_filter(const doa_demodulator_config *config, doa_filter_plan *plan);
 
-/* Tap number index of a stage, before scaling to unit gain. */
+/* A stage's impulse response, offset samples from its middle, before scaling to unit gain. */
+float doa_stage_response(const doa_stage_plan *stage, float offset);
+
+/* The same for tap number index. */
 float doa_stage_tap(const doa_stage_plan *stage, int index);
 
 #endif

@@ -2,6 +2,9 @@
  * reverberation are told from a new ping in three ways: the gate is deaf until the level has
  * fallen; a ping must be louder than the last one's echoes could still be; and while those last,
  * it must jump out of the level just before it. Lengths are in snapshots, so they follow the band.
+ *
+ * Nothing but a ping may deafen the gate for longer than it lasts itself. A click leaves no trace,
+ * digital silence is not taken for the noise, and a new steady level soon becomes the floor.
  */
 #include "pipeline/pings.h"
 
@@ -16,15 +19,24 @@
 #define RECENT 4     /* snapshots, before the guard, that give the present level */
 #define FLOOR_MEMORY 1024
 #define FLOOR_CAP 3.0f /* the floor takes no snapshot as louder than this many times itself */
-#define MAX_SNR 1e10f  /* keeps a floor of digital silence able to rise */
-#define FALL 100.0f    /* below the ping, to re-arm; an echo that cancels it seldom goes so deep */
+#define MAX_SNR 1e10f  /* of a ping out of digital silence */
+#define ASTRAY 3.0f    /* times the floor, or under it, from where the level may be a new floor */
+#define ASTRAY_RUN 96  /* snapshots after which it is */
+#define LEVEL_CAP                                                                                  \
+    10.0f             /* the level takes no snapshot as louder than this many times all it knows */
+#define CLICK_WIDTH 4 /* snapshots within 20 dB of a click's peak, at the most */
+#define CLICK_SPAN 16 /* snapshots within which a click is over */
+#define FALL 100.0f   /* below the ping, to re-arm; an echo that cancels it seldom goes so deep */
 #define LEVEL_MEMORY 128
-#define ECHO_START 0.58f   /* of the ping's power */
-#define ECHO_HOLD 256      /* snapshots before that starts to decay */
-#define ECHO_DECAY 0.9987f /* 10 dB in 0.1 s, for a 30 kHz ping in its default band */
-#define LOUDER_ECHO 30.0f  /* the most by which an early echo may outdo the first arrival */
+#define ECHO_START 0.58f    /* of the ping's power */
+#define ECHO_HOLD 256       /* snapshots before that starts to decay */
+#define ECHO_DECAY 0.9987f  /* 10 dB in 0.1 s, for a 30 kHz ping in its default band */
+#define LOUDER_ECHO 30.0f   /* the most by which an early echo may outdo the first arrival */
+#define ONE_CHANNEL 0.9999f /* of the power: the others are then 40 dB down */
 #define TONE_SPAN 6
 #define MIN_COHERENCE 0.7f
+#define SURE_COHERENCE 0.95f  /* which noise does not reach by chance */
+#define NOISE_COHERENCE 0.55f /* which noise does not keep up */
 #define MIN_WINDOW 3
 
 static float power_of(const doa_gate *gate, const doa_complex *snapshot) {
@@ -68,8 +80,44 @@ static float present_level(const doa_gate *gate) {
     return sum / RECENT;
 }
 
+static float ringing_limit(const doa_gate *gate) {
+    return doa_max(gate->echo, gate->clutter);
+}
+
+/* After a change of gain, the floor starts again from the run of snapshots that shows it. */
+static void follow_steps(doa_gate *gate, float power) {
+    const float level = present_level(gate);
+    const int side = level > ASTRAY * gate->floor ? 1 : level < gate->floor / ASTRAY ? -1 : 0;
+    if (side * gate->astray <= 0) {
+        gate->astray = 0;
+        gate->astray_sum = 0.0f;
+    }
+    gate->astray += side;
+    gate->astray_sum += doa_min(power, LEVEL_CAP * level);
+    if (side * gate->astray < ASTRAY_RUN) {
+        return;
+    }
+    const float floor = gate->astray_sum / ASTRAY_RUN;
+    gate->astray = 0;
+    if (ASTRAY * floor < gate->echo_floor) {
+        gate->echo *= floor / gate->echo_floor;
+        gate->echo_floor = floor;
+    }
+    /* Near the last ping's power it is still that ping, and under its echoes' it is reverberation.
+     */
+    if (side < 0 || (floor > gate->echo && (gate->last == 0.0f || ASTRAY * floor < gate->last))) {
+        gate->floor = gate->level = floor;
+        gate->averaged = ASTRAY_RUN;
+        gate->clutter = gate->last = 0.0f;
+    }
+}
+
 static void learn(doa_gate *gate, float power) {
-    if (power > FLOOR_CAP * gate->floor && power < gate->echo) {
+    if (power == 0.0f && gate->floor > 0.0f) {
+        return; /* a dropout */
+    }
+    follow_steps(gate, power);
+    if (power > FLOOR_CAP * gate->floor && power < ringing_limit(gate)) {
         return; /* reverberation */
     }
     if (gate->averaged < FLOOR_MEMORY) {
@@ -88,15 +136,21 @@ static void pass(doa_gate *gate, float power) {
     if (++gate->unlearnt > (gate->averaged < GUARD ? gate->averaged : GUARD)) {
         learn(gate, remembered(gate, gate->unlearnt--));
     }
-    gate->level += (power - gate->level) / LEVEL_MEMORY;
+    const float known = doa_max(doa_max(gate->level, gate->floor), ringing_limit(gate));
+    gate->level += (doa_min(power, LEVEL_CAP * known) - gate->level) / LEVEL_MEMORY;
+    gate->clutter *= ECHO_DECAY;
     if (gate->hold > 0) {
         gate->hold--;
     } else {
         gate->echo = gate->echo > gate->floor ? gate->echo * ECHO_DECAY : 0.0f;
     }
-    if (gate->last > 0.0f &&
-        present_level(gate) < doa_max(gate->last / FALL, 0.5f * TRIGGER * gate->floor)) {
-        gate->last = 0.0f;
+    if (gate->last > 0.0f || gate->clutter > 0.0f) {
+        const float level = present_level(gate), quiet = 0.5f * TRIGGER * gate->floor;
+        gate->last = level < doa_max(gate->last / FALL, quiet) ? 0.0f : gate->last;
+        if (gate->clutter > 0.0f && level < quiet) {
+            gate->clutter = 0.0f;
+            gate->level = doa_min(gate->level, quiet);
+        }
     }
 }
 
@@ -113,7 +167,7 @@ static float trigger_level(const doa_gate *gate) {
     }
     /* A floor from few snapshots may be too low. */
     const float floor = gate->floor * (1.0f + 2.0f / (float)gate->averaged);
-    const float ringing = gate->echo > 0.0f ? present_level(gate) : 0.0f;
+    const float ringing = ringing_limit(gate) > 0.0f ? present_level(gate) : 0.0f;
     return TRIGGER * doa_max(doa_max(floor, ringing), gate->hold > 0 ? 0.0f : gate->level);
 }
 
@@ -157,19 +211,57 @@ static float own_rise(const doa_gate *gate, const doa_complex *buffer, int top, 
     return power > 100 * gate->floor ? sqrtf(doa_max(width * width - filter * filter, 0.0f)) : 0.0f;
 }
 
-/* Whether the snapshots from top on are a tone in the band. A rise in the noise is not, and neither
- * is a loud neighbour in the filter's skirt. */
-static int is_tone(const doa_gate *gate, const doa_complex *buffer, int top) {
-    const int end = top + TONE_SPAN < gate->held ? top + TONE_SPAN : gate->held;
+/* What a run of the snapshots held has of a tone. */
+typedef struct {
+    float power;     /* the mean */
+    float coherence; /* between snapshots two apart, from 0 to 1 */
+    float turn;      /* radians a snapshot */
+} tonality;
+
+static tonality tonality_of(const doa_gate *gate, const doa_complex *buffer, int first, int end) {
     doa_complex one = {0.0f, 0.0f}, two = {0.0f, 0.0f};
-    float most = 0.0f;
-    for (int i = top + 2; i < end; i++) {
+    float most = FLT_MIN;
+    for (int i = first + 2; i < end; i++) {
         one = c_add(one, lagged(gate, buffer, i, 1));
         two = c_add(two, lagged(gate, buffer, i, 2));
         most += 0.5f * (power_at(gate, buffer, i) + power_at(gate, buffer, i - 2));
     }
-    return hypotf(two.re, two.im) >= MIN_COHERENCE * most &&
-           fabsf(atan2f(one.im, one.re)) <= gate->rules.max_turn;
+    return (tonality){most / (float)doa_more(end - first - 2, 1), hypotf(two.re, two.im) / most,
+                      atan2f(one.im, one.re)};
+}
+
+/* Whether the snapshots from top on are a tone. The start of a rise in the noise may look like one
+ * by chance, but what follows it is as loud and does not. */
+static int is_tone(const doa_gate *gate, const doa_complex *buffer, int top, tonality start) {
+    if (start.coherence < MIN_COHERENCE || start.coherence >= SURE_COHERENCE) {
+        return start.coherence >= MIN_COHERENCE;
+    }
+    const tonality rest = tonality_of(gate, buffer, top + TONE_SPAN, gate->held);
+    return rest.coherence > NOISE_COHERENCE || 2.0f * rest.power < start.power;
+}
+
+/* A wave reaches every sensor, and a fault of one channel does not. */
+static int is_one_channels(const doa_gate *gate, const doa_complex *snapshot) {
+    float strongest = 0.0f;
+    for (int c = 0; c < gate->rules.channel_count; c++) {
+        if (doa_mask_has(gate->rules.used, c)) {
+            strongest = doa_max(strongest, c_norm(snapshot[c]));
+        }
+    }
+    return strongest > ONE_CHANNEL * power_of(gate, snapshot);
+}
+
+/* Whether the snapshots held are the filter's own response to one bad sample, however loud. */
+static int is_click(const doa_gate *gate, const doa_complex *buffer) {
+    float peak = 0.0f;
+    int width = 0;
+    for (int i = 0; i < gate->held; i++) {
+        peak = doa_max(peak, power_at(gate, buffer, i));
+    }
+    for (int i = 0; i < gate->held; i++) {
+        width += power_at(gate, buffer, i) > peak / FALL;
+    }
+    return width <= CLICK_WIDTH;
 }
 
 /* A lone tone repeats itself two snapshots later, but for a steady turn. The first arrival ends
@@ -192,30 +284,44 @@ static int arrival_end(const doa_gate *gate, const doa_complex *buffer, int top,
     return doa_more(end, top + MIN_WINDOW);
 }
 
+static doa_ping cut_out(const doa_gate *gate, const doa_complex *buffer, int top, float power) {
+    const float middle = crossing(gate, buffer, top, 0.5f * sqrtf(power));
+    const int first = doa_fewer((int)doa_max(middle + 1.5f, 0.0f), top);
+    return (doa_ping){
+        .onset = middle - 0.5f * own_rise(gate, buffer, top, power),
+        .first = first,
+        .count = doa_fewer(arrival_end(gate, buffer, top, power) - first, gate->rules.window),
+        .held = gate->held,
+        .snr = 10.0f * log10f(doa_max(power / gate->floor - 1.0f, 1.0f))};
+}
+
 static int conclude(doa_gate *gate, const doa_complex *buffer, doa_ping *ping) {
+    if (is_click(gate, buffer)) {
+        release(gate, buffer);
+        return 0;
+    }
     const int top = find_top(gate, buffer);
     float power = 0.0f;
     for (int i = top; i < top + MIN_WINDOW; i++) {
         power += power_at(gate, buffer, i) / MIN_WINDOW;
     }
-    int found = 0;
-    if (power > gate->echo) {
+    const tonality start = tonality_of(gate, buffer, top, doa_fewer(top + TONE_SPAN, gate->held));
+    const int tone = is_tone(gate, buffer, top, start) &&
+                     !is_one_channels(gate, buffer + top * gate->rules.channel_count);
+    /* A loud neighbour in the filter's skirt is a tone too, but it turns too fast. */
+    const int found =
+        tone && fabsf(start.turn) <= gate->rules.max_turn && power > ringing_limit(gate);
+    if (found) {
         gate->floor = doa_max(gate->floor, power / MAX_SNR);
-        found = is_tone(gate, buffer, top);
-        const float middle = crossing(gate, buffer, top, 0.5f * sqrtf(power));
-        const int first = doa_fewer((int)doa_max(middle + 1.5f, 0.0f), top);
-        *ping = (doa_ping){
-            .onset = middle - 0.5f * own_rise(gate, buffer, top, power),
-            .first = first,
-            .count = doa_fewer(arrival_end(gate, buffer, top, power) - first, gate->rules.window),
-            .held = gate->held,
-            .snr = 10.0f * log10f(doa_max(power / gate->floor - 1.0f, 1.0f))};
-        /* A neighbour's burst reverberates too, but must not mask our own pings for long. */
-        gate->echo = found ? ECHO_START * power : doa_max(gate->echo, power / FALL);
-        gate->hold = found ? ECHO_HOLD : gate->hold;
+        *ping = cut_out(gate, buffer, top, power);
+        gate->echo = ECHO_START * power;
+        gate->echo_floor = gate->floor;
+        gate->hold = ECHO_HOLD;
     }
     release(gate, buffer);
-    gate->last = power;
+    /* A neighbour's burst reverberates too, but must not mask our own pings for long. */
+    gate->clutter = found ? 0.0f : doa_max(gate->clutter, power / FALL);
+    gate->last = tone ? power : 0.0f;
     return found;
 }
 
@@ -241,7 +347,9 @@ int doa_gate_step(doa_gate *gate, const doa_complex *buffer, doa_ping *ping) {
     if (gate->held == 0) {
         gate->threshold = trigger_level(gate);
     }
-    if (++gate->held <= MIN_RUN && power <= gate->threshold) {
+    gate->held++;
+    if (power <= gate->threshold &&
+        (gate->held <= MIN_RUN || (gate->held <= CLICK_SPAN && is_click(gate, buffer)))) {
         release(gate, buffer);
     }
     return gate->held == gate->rules.window + DOA_GATE_RISE && conclude(gate, buffer, ping);

@@ -31,9 +31,14 @@ typedef struct {
     int averaged;                    /* snapshots in the floor */
     float floor;                     /* the power of the noise */
     float echo;                      /* the power that the last ping's echoes may still have */
+    float echo_floor;                /* the floor under that ping, which falls with the gain */
+    float clutter;                   /* the same for a burst that was no ping, while it rings */
     int hold;                        /* snapshots until that starts to decay */
     float level;                     /* the mean power of late, reverberation included */
     float last;                      /* the last ping's power, until the level has fallen */
+    int astray;                      /* snapshots for which the level has been far from the floor:
+                                      * positive above it, negative below */
+    float astray_sum;                /* of their powers */
     float threshold;                 /* that the snapshots held have passed */
     int held;
     int was_finite;

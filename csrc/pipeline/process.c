@@ -35,9 +35,18 @@ static doa_frame frame_in(const doa_pipeline *self, uint32_t slot_index) {
     return (doa_frame){.snapshots = snapshot_in(self, slot_index, (int)frame->first),
                        .snapshot_count = (int)frame->count,
                        .independent = frame->independent,
-                       .rate = self->demodulator ? self->band.rate : 0.0f,
-                       .bandwidth = self->demodulator ? self->band.noise_bandwidth : 0.0f,
+                       .rate = self->knows_frequencies ? self->band.rate : 0.0f,
+                       .bandwidth = self->knows_frequencies ? frame->bandwidth : 0.0f,
                        .clipped = &frame->clipped};
+}
+
+/* A complex stream has been through its receiver's filter, which may be narrower than ours. */
+static void measure_dependence(doa_pipeline *self, uint32_t slot_index) {
+    slot *frame = &self->slots[slot_index];
+    const float spread = doa_dependence_measure(self->dependence, snapshot_in(self, slot_index, 0),
+                                                (int)frame->count);
+    frame->independent = doa_min(frame->independent, (float)frame->count / spread);
+    frame->bandwidth = doa_min(frame->bandwidth, self->band.rate / spread);
 }
 
 doa_status doa_pipeline_process(doa_pipeline *self, doa_report *report) {
@@ -46,6 +55,9 @@ doa_status doa_pipeline_process(doa_pipeline *self, doa_report *report) {
     }
     if (self->tail == LOAD(self->head)) {
         return DOA_PENDING;
+    }
+    if (self->dependence) {
+        measure_dependence(self, self->tail);
     }
     const doa_frame frame = frame_in(self, self->tail);
     begin_report(self, &self->slots[self->tail], report);

@@ -42,6 +42,8 @@ static doa_status publish(doa_pipeline *self, const doa_ping *cut) {
                     .span = (uint64_t)cut->count * (uint64_t)band->decimation,
                     .first = cut->first,
                     .count = cut->count,
+                    .independent = (float)cut->count,
+                    .bandwidth = band->noise_bandwidth,
                     .snr = cut->snr};
     if (self->demodulator) {
         frame->independent = doa_demodulator_independent(self->demodulator, cut->count);

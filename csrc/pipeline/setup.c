@@ -27,6 +27,9 @@ typedef struct {
 
 static float default_bandwidth(const doa_pipeline_config *config) {
     const doa_config *array = &config->estimator;
+    if (config->format == DOA_FORMAT_COMPLEX) {
+        return config->sample_rate;
+    }
     const float widest =
         doa_demodulator_widest(config->sample_rate, array->frequency, config->pings);
     if (config->pings) {
@@ -50,7 +53,9 @@ static doa_status check(const doa_pipeline_config *config) {
         config->bandwidth < 0.0f ||
         config->overlap >= (config->snapshots ? config->snapshots : FRAME_SNAPSHOTS) ||
         (config->pings && (config->overlap || config->format == DOA_FORMAT_FRAMES)) ||
-        (config->format >= DOA_FORMAT_COMPLEX && config->channel_delay != 0.0f)) {
+        !doa_is_finite(config->channel_delay) ||
+        (config->format >= DOA_FORMAT_COMPLEX && config->bits) ||
+        (config->format == DOA_FORMAT_FRAMES && config->channel_delay != 0.0f)) {
         return DOA_ERROR_ARGUMENT;
     }
     return config->snapshots > DOA_MAX_SNAPSHOTS || config->queue > DOA_MAX_QUEUE ? DOA_ERROR_LIMIT
@@ -71,7 +76,9 @@ static void expect_one_source(doa_config *estimator) {
 
 static doa_status plan_band(const doa_pipeline_config *config, doa_pipeline *self, parts *part) {
     part->demodulator_bytes = 0;
-    if (config->format >= DOA_FORMAT_COMPLEX) {
+    const int is_complex = config->format == DOA_FORMAT_COMPLEX;
+    if (config->format == DOA_FORMAT_FRAMES ||
+        (is_complex && config->bandwidth == 0.0f && config->channel_delay == 0.0f)) {
         const float rate = config->sample_rate > 0.0f ? config->sample_rate : 1.0f;
         self->band = (doa_band){rate, rate, rate, 1, 1};
         return DOA_OK;
@@ -84,7 +91,8 @@ static doa_status plan_band(const doa_pipeline_config *config, doa_pipeline *sel
         .bandwidth = config->bandwidth > 0.0f ? config->bandwidth : default_bandwidth(config),
         .channel_delay = config->channel_delay,
         .pulses = config->pings,
-        .backend = config->estimator.backend};
+        .backend = config->estimator.backend,
+        .bits = config->bits};
     return doa_demodulator_size(&part->demodulator, &part->demodulator_bytes, &self->band);
 }
 
@@ -98,7 +106,10 @@ static doa_status lay_out(const doa_pipeline_config *config, doa_arena *arena, d
                            .sample_rate = config->sample_rate,
                            .snapshots = config->snapshots,
                            .overlap = config->overlap,
-                           .pings = config->pings != 0};
+                           .pings = config->pings != 0,
+                           .knows_frequencies =
+                               config->format < DOA_FORMAT_COMPLEX ||
+                               (config->sample_rate > 0.0f && !config->wavelength_only)};
     doa_config *estimator = &part->estimator;
     *estimator = config->estimator;
     if (config->pings && estimator->sources == 0) {
@@ -132,6 +143,9 @@ static doa_status lay_out(const doa_pipeline_config *config, doa_arena *arena, d
     self->buffers = doa_arena_take(arena, (size_t)values, sizeof(doa_complex));
     self->slots = doa_arena_take(arena, self->slot_count, sizeof(slot));
     self->scratch = doa_arena_take(arena, self->scratch_bytes, 1);
+    if (config->format == DOA_FORMAT_COMPLEX && !config->pings) {
+        self->dependence = doa_dependence_carve(arena, self->snapshots);
+    }
     part->estimator_memory = doa_arena_take(arena, part->estimator_bytes, 1);
     part->demodulator_memory = doa_arena_take(arena, part->demodulator_bytes, 1);
     part->tracker_memory = doa_arena_take(arena, part->tracker_bytes, 1);
@@ -184,6 +198,10 @@ doa_status doa_pipeline_init(const doa_pipeline_config *config, void *memory, si
         if (channel >= 0) {
             doa_mask_add(&self->used, channel);
         }
+    }
+    if (self->dependence) {
+        doa_dependence_init(self->dependence, doa_vector_for(part.estimator.backend), &self->used,
+                            self->channel_count);
     }
     doa_gate_init(&self->gate, &self->used, self->channel_count, self->snapshots, &self->band);
     *pipeline = self;

@@ -4,6 +4,7 @@
 #define DOA_PIPELINE_STATE_H
 
 #include "doa/pipeline.h"
+#include "pipeline/dependence.h"
 #include "pipeline/pings.h"
 
 #ifdef __GNUC__
@@ -19,15 +20,15 @@ typedef struct {
     uint64_t number, sample, span;
     int32_t first, count; /* of the slot's snapshots */
     int32_t overload;
-    float independent, snr;
-    int32_t unused; /* makes the size the same however a target aligns 64 bits */
+    float independent, bandwidth, snr;
     doa_mask clipped;
 } slot;
 
 struct doa_pipeline {
     /* Constant. */
     doa_estimator *estimator;
-    doa_demodulator *demodulator; /* null for complex input */
+    doa_demodulator *demodulator; /* null for complex input that is taken as it comes */
+    doa_dependence *dependence;   /* for frames of complex input, or null */
     doa_tracker *tracker;         /* or null */
     void *scratch;
     size_t scratch_bytes;
@@ -38,6 +39,7 @@ struct doa_pipeline {
     doa_format format;
     float sample_rate;
     int channel_count, snapshots, overlap, capacity, pings;
+    int knows_frequencies; /* whether a snapshot's turn gives a source's own wavelength */
     uint32_t slot_count;
 
     /* The pushing side's. */

@@ -41,6 +41,8 @@ static const struct {
     PLAIN(DOA_TAG_QUEUE, queue),
     PLAIN(DOA_TAG_PINGS, pings),
     PLAIN(DOA_TAG_TRACK, track),
+    PLAIN(DOA_TAG_BITS, bits),
+    PLAIN(DOA_TAG_WAVELENGTH_ONLY, wavelength_only),
 };
 
 /* The others, then the plain ones, index the fields that are found. */

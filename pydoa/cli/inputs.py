@@ -82,7 +82,6 @@ def settings_from(
         from pydoa.calibration import Calibration
 
         chosen["calibration"] = Calibration.load(options["calibration"])
-        chosen["calibration"].check(array, wavelength_from(options))
     settings = Settings(array, **chosen)
     if not options.get("noise"):
         return settings

@@ -64,10 +64,6 @@ class Job:
         array = inputs.array_from(options)
         self.recordings = inputs.recordings_from(options, array, options["files"])
         first = self.recordings[0]
-        if options["wavelength"] and first.format == "complex64" and first.rate:
-            # A wavelength names no carrier. One far above the rate leaves the bearings as they are
-            # when the estimator allows for each source's offset from it.
-            options["speed"] = options["wavelength"] * first.rate * 1e6
         self.settings = inputs.settings_from(options, array, first.channels)
         # Each recording has a pipeline of its own, so tracks that span several are kept here.
         self.tracker = Tracker() if options["track"] and len(self.recordings) > 1 else None

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pydoa._native import ffi, lib
-from pydoa.demodulator import as_block
+from pydoa.demodulator import Gap, as_block
 from pydoa.errors import check
 from pydoa.frames import as_covariance, as_frame
 from pydoa.link import messages
@@ -156,14 +156,17 @@ class Device:
         step = max(min(reports * spacing, min(self._room - 8, _BLOCK_BYTES) // row), 1)
 
         def requests(block: ArrayLike) -> Iterator[Request]:
-            samples = as_block(block, channels, settings.format)
+            if isinstance(block, Gap):
+                message = gap_field(block.missing)
+                yield Request(lib.DOA_WIRE_SAMPLES, message, partial(self._take_block, block))
+            samples = as_block(block, channels, settings.format, settings.bits)
             for start in range(0, len(samples), step):
                 piece = samples[start : start + step].copy()  # the caller may reuse the block
                 message = self._fitting(field("data", piece.tobytes()))
                 yield Request(lib.DOA_WIRE_SAMPLES, message, partial(self._take_block, piece))
 
-        end = Request(lib.DOA_WIRE_SAMPLES, gap_field(0), partial(self._take_block, None))
-        return self._stream(chain(map(requests, blocks), [[end]]))
+        end = Gap.of(0, channels, settings.format)
+        return self._stream(map(requests, chain(blocks, [end])))
 
     def _stream(self, groups: Iterable[Iterable[Request]]) -> Iterator[Report]:
         """Each group is the requests for one item of the caller's."""
@@ -180,8 +183,8 @@ class Device:
 
     def _take_block(self, block: Any, reply: Reply) -> None:
         self._take(reply)
-        if block is None:
-            self._replay.ended()
+        if isinstance(block, Gap):
+            self._replay.ended(block.missing)
         else:
             self._replay.taken(block)
 

@@ -48,8 +48,9 @@ class Replay:
         while self._end - self._start - len(self._blocks[0]) >= self._keep:
             self._start += len(self._blocks.popleft())
 
-    def ended(self) -> None:
+    def ended(self, missing: int) -> None:
         self._blocks.clear()
+        self._end += missing
         self._origin = self._start = self._end
 
     def messages(self) -> Iterator[bytes]:

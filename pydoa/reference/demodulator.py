@@ -33,7 +33,10 @@ def _decimations(total: int) -> list[int]:
 
 
 class Demodulator:
-    """Like `pydoa.demodulator.Demodulator`, but it takes a whole recording at once."""
+    """Like `pydoa.demodulator.Demodulator`, but it takes a whole recording at once.
+
+    The channel delay is that of real samples.
+    """
 
     def __init__(
         self,
@@ -42,18 +45,22 @@ class Demodulator:
         bandwidth: float,
         pulses: bool = False,
         channel_delay: float = 0.0,
+        real: bool = True,
     ) -> None:
+        self.real = real
         self.sample_rate, self.carrier, self.channel_delay = sample_rate, carrier, channel_delay
         image = sample_rate - 2 * carrier
-        if pulses:
+        if pulses and real:
             bandwidth = min(bandwidth, (carrier - 60 * (carrier > 120)) / 2.5, image / 3)
         hum = [abs(carrier - mains) for mains in (50, 60) if mains < sample_rate / 2]
         nearest_hum = min((d for d in hum if d >= 0.6 * bandwidth), default=math.inf)
         stop = min(bandwidth, carrier, image - bandwidth / 2, nearest_hum)
+        if not real:
+            stop = min(bandwidth, sample_rate / 2)
         if not stop >= 0.55 * bandwidth > 0:
             raise ValueError("the band does not fit between 0 and half the sample rate")
 
-        *early, last = _decimations(_whole(sample_rate / bandwidth / (3 if pulses else 2)))
+        *early, last = _decimations(_whole(sample_rate / bandwidth / (3 if pulses else 2)) or 1)
         rate = sample_rate / math.prod(early)
         if pulses:
             edge = _kaiser(_whole(2.05 * rate / bandwidth) + 1, 15.5)
@@ -79,7 +86,7 @@ class Demodulator:
             return np.zeros((x.shape[1], 0), complex)
         time = np.arange(len(x)) / self.sample_rate
         time = time + self.channel_delay * np.arange(x.shape[1])[:, None]
-        mixed = 2 * x.T * np.exp(-2j * np.pi * self.carrier * time)
+        mixed = 2 * x.T * np.exp(-2j * np.pi * self.carrier * time) if self.real else x.T
         return sliding_window_view(mixed, len(self.taps), axis=1)[:, :: self.decimation] @ self.taps
 
     def independent(self, snapshots: int) -> float:

@@ -141,7 +141,6 @@ def _expected(
 def _cut(settings: PipelineSettings, blocks: Iterable[Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
     """A stream's frames, from this process's front end, whose filter is checked as a kernel."""
     pipeline, band = Pipeline(replace(settings, track=False)), settings.band
-    demodulator = None if settings.format == "complex64" else settings.demodulator()
     # Only the latest frame is kept, so a piece must be too short to end two.
     step = min((settings.snapshots or FRAME_SNAPSHOTS) - settings.overlap, 8) * band.decimation
 
@@ -151,14 +150,8 @@ def _cut(settings: PipelineSettings, blocks: Iterable[Any]) -> Iterator[tuple[An
                 yield from pipeline.push(block[start : start + step])
         yield from pipeline.flush()
 
-    for report in reports():
-        facts: dict[str, Any] = {}
-        if demodulator:
-            clipped = [settings.estimator.channel_map[n] for n in report.sources.clipped]
-            independent = demodulator.independent(report.snapshots)
-            facts = {"rate": band.rate, "bandwidth": band.noise_bandwidth}
-            facts |= {"independent": independent, "clipped": clipped}
-        yield pipeline.last_snapshots(), facts
+    for _ in reports():
+        yield pipeline.last_snapshots(), pipeline.last_details()
 
 
 def _deviations(found: Sources, expected: Sources, least: float) -> tuple[float, float, float]:

@@ -1,9 +1,12 @@
-/* The demodulator: from interleaved real ADC samples to complex snapshots of one band.
+/* The demodulator: from interleaved samples to complex snapshots of one band.
  *
  * A signal Re{y exp(+j 2 pi carrier t)} gives the snapshot y, with t = 0 at the first sample and
  * integers scaled so that full scale is 1. The band, carrier +- bandwidth / 2, is flat within
  * 0.4 dB. All that lies a bandwidth or more from the carrier is down by 110 dB, and so are DC and
  * mains hum. Snapshots come at twice the bandwidth or a little faster, so nothing aliases.
+ *
+ * Complex samples are taken to be centred on the carrier, and are only filtered. A band from 0.9 of
+ * their rate up to all of it is no filter.
  *
  * A snapshot is made only where the whole filter lies on samples, because a filter that ran off
  * the end of a recording would turn DC and other loud signals into a click on every channel.
@@ -18,12 +21,12 @@
 extern "C" {
 #endif
 
-/* What one channel's sample is. A demodulator takes the first three. */
+/* What one channel's sample is. A demodulator takes the first four. */
 typedef enum {
     DOA_FORMAT_INT16 = 0,
     DOA_FORMAT_INT32,
     DOA_FORMAT_FLOAT,
-    DOA_FORMAT_COMPLEX, /* doa_complex: a stream that is snapshots already */
+    DOA_FORMAT_COMPLEX, /* doa_complex: I/Q samples, or a stream of snapshots */
     DOA_FORMAT_FRAMES   /* no stream: the caller brings whole frames or covariances */
 } doa_format;
 
@@ -31,13 +34,15 @@ typedef struct {
     int channel_count; /* 1 to DOA_MAX_SENSORS */
     doa_format format;
     float sample_rate;   /* of one channel, in Hz */
-    float carrier;       /* in Hz, below half the sample rate */
+    float carrier;       /* in Hz; for real samples, below half the sample rate */
     float bandwidth;     /* in Hz, at least a ten-millionth of the sample rate */
     float channel_delay; /* seconds by which a multiplexed ADC takes each channel after the last */
     int pulses; /* nonzero for a short filter that does not ring: it is 3 dB down at the band's
-                 * edges and 110 dB down from 2.5 bandwidths off the carrier. A band wider than
-                 * doa_demodulator_widest is narrowed to that. */
+                 * edges and 110 dB down from 2.5 bandwidths off the carrier. A band of real samples
+                 * that is wider than doa_demodulator_widest is narrowed to that. */
     doa_backend backend;
+    int bits; /* of an ADC whose counts, signed or unsigned, are the low bits of real samples:
+               * full scale is then 2^(bits - 1). 0 for the format's own full scale. */
 } doa_demodulator_config;
 
 /* Snapshot n is made of the samples from n * decimation on, and belongs to the middle of them. */
@@ -73,8 +78,8 @@ void doa_demodulator_reset(doa_demodulator *demodulator);
 /* How many independent snapshots a run of snapshot_count is worth, in white noise. */
 float doa_demodulator_independent(const doa_demodulator *demodulator, int snapshot_count);
 
-/* Finds the channels that were clipped, at full scale or at any other level, within the samples
- * of the latest snapshot_count snapshots. Returns how many they are. */
+/* Finds the real channels that were clipped, at full scale or at any other level, within the
+ * samples of the latest snapshot_count snapshots. Returns how many they are. */
 int doa_demodulator_clipped(doa_demodulator *demodulator, int snapshot_count, doa_mask *clipped);
 
 #ifdef __cplusplus

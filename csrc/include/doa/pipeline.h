@@ -20,18 +20,23 @@ extern "C" {
 
 #define DOA_MAX_QUEUE 64
 
-/* A field left at zero takes its default. Real samples and pings need the sample rate. */
+/* A field left at zero takes its default. Real samples, a band and a channel delay need the sample
+ * rate. */
 typedef struct {
     doa_config estimator; /* its frequency is the carrier */
     doa_format format;
-    float sample_rate;   /* in Hz; for complex input, snapshots a second */
-    float bandwidth;     /* in Hz; default a tenth of the inverse of the array's crossing time */
+    float sample_rate;   /* in Hz */
+    float bandwidth;     /* in Hz; default a tenth of the inverse of the array's crossing time,
+                          * or all that complex samples hold */
     float channel_delay; /* seconds by which a multiplexed ADC takes each channel after the last */
     int snapshots;       /* in a frame, default 50; or at most in a ping, default 16 */
     int overlap;         /* snapshots that a frame shares with the one before; not for pings */
     int queue;           /* frames that may wait for process, to DOA_MAX_QUEUE; default 1 */
     int pings;           /* nonzero: one report a ping, from its first arrival, in a wider band */
     int track;           /* nonzero: reports hold tracks */
+    int bits;            /* of an ADC whose counts are the low bits of real samples; default all */
+    int wavelength_only; /* nonzero: only speed / frequency is known, so the frequencies within
+                          * a complex stream say nothing of its sources' wavelengths */
 } doa_pipeline_config;
 
 /* One frame's or one ping's outcome. It holds no pointer, and its layout is the same everywhere. */

@@ -66,6 +66,8 @@ typedef enum {
     DOA_TAG_QUEUE = 38,
     DOA_TAG_PINGS = 39,
     DOA_TAG_TRACK = 40,
+    DOA_TAG_BITS = 48,
+    DOA_TAG_WAVELENGTH_ONLY = 49,
     /* Other requests. */
     DOA_TAG_DATA = 64,
     DOA_TAG_DATA_INT16 = 65,
