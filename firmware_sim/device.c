@@ -23,18 +23,6 @@ static const doa_config *const built_in = &(const doa_config){0};
         (d)->stack = depth > (d)->stack ? depth : (d)->stack;                                      \
     } while (0)
 
-void *pool_take(pool *from, size_t bytes) {
-    const size_t skip = (0u - (uintptr_t)from->start) % 8;
-    if (from->bytes < skip || from->bytes - skip < bytes) {
-        from->bytes = 0;
-        return NULL;
-    }
-    uint8_t *taken = from->start + skip;
-    from->start = taken + bytes;
-    from->bytes -= skip + bytes;
-    return taken;
-}
-
 void device_init(device *d, const port_description *port, pool memory, const uint32_t *dropped) {
     memset(d, 0, sizeof *d);
     d->port = port;
@@ -45,6 +33,7 @@ void device_init(device *d, const port_description *port, pool memory, const uin
 }
 
 uint8_t *device_request_memory(device *d, uint8_t type, size_t bytes) {
+    listener_abandon(&d->listener);
     if (type == DOA_WIRE_HELLO || type == DOA_WIRE_CONFIGURE) {
         d->pipeline = NULL;
         d->left = d->memory;
@@ -89,6 +78,9 @@ static doa_status hello(const device *d, doa_wire_writer *reply) {
         DOA_MAX_SOURCES};
     doa_wire_write(reply, DOA_TAG_NAME, port->name, strlen(port->name));
     doa_wire_write(reply, DOA_TAG_CAPABILITIES, capabilities, sizeof capabilities);
+    if (port->adc) {
+        doa_wire_write(reply, DOA_TAG_ADC, &port->adc->samples, sizeof port->adc->samples);
+    }
     if (built_in->model) {
         const uint32_t crc = doa_crc32(built_in->model, built_in->model_bytes);
         doa_wire_write(reply, DOA_TAG_MODEL_CRC, &crc, sizeof crc);
@@ -235,6 +227,33 @@ static doa_status samples(device *d, doa_wire_reader request, doa_wire_writer *r
     return status == DOA_PENDING ? DOA_OK : status;
 }
 
+static doa_status listen_to_adc(device *d, doa_wire_reader request, pool spare) {
+    static const uint8_t tags[] = {DOA_TAG_SEND, DOA_TAG_LENGTH, DOA_TAG_AROUND};
+    doa_wire_field fields[sizeof tags];
+    listener_order order = {0, 0, {0, 0, 0}};
+    const uint32_t either = DOA_SEND_SAMPLES | DOA_SEND_PINGS;
+    if (doa_wire_find(request, tags, sizeof tags, fields) != DOA_OK ||
+        !get(&fields[0], &order.send, sizeof order.send) ||
+        !get(&fields[1], &order.length, sizeof order.length) ||
+        !get(&fields[2], &order.around, sizeof order.around) || order.send == 0 ||
+        order.send >= either || (order.send & DOA_SEND_PINGS && order.around.step == 0)) {
+        return DOA_ERROR_MESSAGE;
+    }
+    const port_adc *adc = d->port->adc;
+    if (!adc || doa_adc_sample_bytes(&adc->samples) == 0) {
+        return DOA_ERROR_ARGUMENT;
+    }
+    doa_pipeline *pipeline = order.send == DOA_SEND_SAMPLES ? NULL : d->pipeline;
+    if (order.send != DOA_SEND_SAMPLES && !pipeline) {
+        return DOA_ERROR_NOT_CONFIGURED;
+    }
+    if (pipeline && ((int32_t)d->format != adc->samples.format ||
+                     d->channel_count != (size_t)adc->samples.channel_count)) {
+        return DOA_ERROR_CHANNELS;
+    }
+    return listener_start(&d->listener, adc, &order, pipeline, d->report, spare);
+}
+
 static doa_status kernel(device *d, doa_wire_reader request, pool spare, doa_wire_writer *reply) {
     doa_status status;
     MEASURED(d, status = doa_wire_run_kernel(request, spare.start, spare.bytes, reply));
@@ -261,6 +280,8 @@ static doa_status dispatch(device *d, uint8_t type, doa_wire_reader request,
         return DOA_OK;
     case DOA_WIRE_KERNEL:
         return kernel(d, request, spare, reply);
+    case DOA_WIRE_LISTEN:
+        return listen_to_adc(d, request, spare);
     default:
         return DOA_ERROR_MESSAGE;
     }

@@ -3,16 +3,7 @@
 #define DEVICE_H
 
 #include "doa/wire.h"
-#include "port.h"
-
-/* Memory that is handed out from the front. */
-typedef struct {
-    uint8_t *start;
-    size_t bytes;
-} pool;
-
-/* Gives memory at a multiple of eight bytes, or null, which also empties the pool. */
-void *pool_take(pool *from, size_t bytes);
+#include "listener.h"
 
 typedef struct {
     const port_description *port;
@@ -24,13 +15,14 @@ typedef struct {
     doa_pipeline *pipeline; /* null until configured */
     size_t sensor_count, channel_count;
     doa_format format;
+    device_listener listener;
     uint32_t ticks, stack; /* that the library has used on this request */
 } device;
 
 void device_init(device *d, const port_description *port, pool memory, const uint32_t *dropped);
 
-/* Where a request is to be put together, or null if it is too long. HELLO and CONFIGURE give up
- * the present configuration. */
+/* Where a request is to be put together, or null if it is too long. Any request ends the
+ * listening, and HELLO and CONFIGURE give up the present configuration. */
 uint8_t *device_request_memory(device *d, uint8_t type, size_t bytes);
 
 /* A null request is one that was too long. */

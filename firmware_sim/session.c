@@ -1,5 +1,6 @@
 /* Puts requests together from packets, in order, and has each one handled exactly once. Every good
- * packet gets one answer, and the device sends nothing else: all retries are the host's. */
+ * packet gets one answer, and all retries are the host's. Only a live ADC's packets go out unasked.
+ */
 #include <string.h>
 
 #include "device.h"
@@ -45,6 +46,41 @@ static void send_reply(session *s, const reply *r, uint16_t ticket) {
     transmit(s, &packet);
 }
 
+/* The message is made in the output's own buffer, so listening takes no memory for it. */
+static doa_wire_writer heard_message(const session *s) {
+    return (doa_wire_writer){s->output, s->device.port->reply_bytes, 0, 0};
+}
+
+static void send_heard(session *s, const doa_wire_writer *message) {
+    const doa_wire_packet packet = doa_stream_packet(&s->device.listener.stream, message);
+    transmit(s, &packet);
+}
+
+/* Works on the ADC's samples until there is input, or the listening has ended. */
+static void listen_until_input(session *s) {
+    device_listener *listener = &s->device.listener;
+    while (listener->phase != LISTENER_IDLE) {
+        doa_wire_writer message = heard_message(s);
+        const int worked = listener_step(listener, &message);
+        if (worked) {
+            send_heard(s, &message);
+        }
+        if (listener->adc->poll(!worked)) {
+            return;
+        }
+    }
+}
+
+/* STATUS and STOP do no harm if they come twice, so they need no place in the sequence. */
+static void attend_to_listener(session *s, uint8_t type) {
+    doa_wire_writer message = heard_message(s);
+    if (type == DOA_WIRE_STOP) {
+        listener_finish(&s->device.listener);
+    }
+    listener_status(&s->device.listener, &message);
+    send_heard(s, &message);
+}
+
 static void greet(session *s, uint32_t sequence) {
     s->greeted = 1;
     s->sequence = sequence;
@@ -63,6 +99,10 @@ static void receive(session *s, const doa_wire_packet *packet) {
     reply *r = &s->replies[packet->sequence % DOA_WIRE_WINDOW];
     if (packet->type & DOA_WIRE_REPLY) { /* an echo of our own, which must not be answered */
         s->decoder.dropped[DOA_DROP_ORDER]++;
+        return;
+    }
+    if (s->greeted && (packet->type == DOA_WIRE_STATUS || packet->type == DOA_WIRE_STOP)) {
+        attend_to_listener(s, packet->type);
         return;
     }
     if (r->kept && r->sequence == packet->sequence && r->type == packet->type) {
@@ -129,5 +169,7 @@ void device_run(const port_description *port) {
                 send_position(&s, 0); /* which tells the host our version */
             }
         }
+        listen_until_input(&s);
     }
+    listener_abandon(&s.device.listener);
 }

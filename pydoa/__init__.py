@@ -23,6 +23,7 @@ _HOMES = {
     "DoaError": "errors",
     "Estimator": "estimator",
     "LinkError": "link",
+    "Listener": "link",
     "Pipeline": "pipeline",
     "PipelineSettings": "pipeline",
     "Report": "report",

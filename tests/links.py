@@ -45,8 +45,8 @@ class Damage:
 class Meddled(Port):
     """Passes what goes to the device through `down`, and what comes back through `up`."""
 
-    def __init__(self, down=bytes, up=bytes, name="sim"):
-        super().__init__(name, 115200, 10)
+    def __init__(self, down=bytes, up=bytes, name="sim", adc=None):
+        super().__init__(name, 115200, 10, adc)
         self.down, self.up = down, up
 
     def read(self, wait):

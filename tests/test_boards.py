@@ -1,21 +1,25 @@
 """The library on other processors and compilers."""
 
 import re
+import shlex
 import shutil
 
 import numpy as np
 import pytest
+import soundfile
 from click.testing import CliRunner
+from test_listen import RATE, SQUARE, results, sound
+from test_stream import assert_agree
 
 from pydoa.cli import main
 from pydoa.link import Device
-from pydoa.link.ports import SIMULATOR
+from pydoa.link.ports import SIMULATOR, qemu_command
 from pydoa.pipeline import Pipeline, PipelineSettings
 from pydoa.settings import Settings
 from pydoa.simulate import benchmark
 from pydoa.validate import check_kernels
 from tools import resources
-from tools.builds import CORES, ROOT, build, run
+from tools.builds import CORES, MORE_CORES, ROOT, build, run
 
 HEAP_OR_STDIO = r"malloc|calloc|realloc|free|sbrk|printf|puts|putc|fwrite|fflush|sinit"
 STRICT = "CMAKE_COMPILE_WARNING_AS_ERROR=ON"
@@ -42,6 +46,29 @@ def test_each_image_boots_and_validates_over_its_uart(images, core):
     assert done.exit_code == 0, done.output
     assert "skip" not in done.stdout
     assert ("helium" in done.stdout) == (core == "cortex-m55")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("core", MORE_CORES)
+def test_more_cores_validate_and_listen(images, program, cli, core):
+    if core.startswith("rv32"):
+        program("riscv64-unknown-elf-gcc"), program("qemu-system-riscv32")
+    folder = images(core)
+    done = validate(f"qemu:{folder}/semihosting.elf", "--frames", "1", "--timeout", "120")
+    assert done.exit_code == 0, done.output
+    assert "skip" not in done.stdout
+    soundfile.write("a.wav", sound(0.2), RATE)
+    line = f"{SQUARE} --track --format json"
+    port = f"qemu:{max(folder.glob('*.elf'))}"  # the UART's image, where there is one
+    done = cli(f"listen --port {port} --timeout 60 --adc a.wav {line}")
+    assert_agree(results(done), results(cli(f"estimate a.wav {line}")))
+
+
+def test_an_image_runs_without_a_debugger(images):
+    command = qemu_command(images("cortex-m4f") / "uart.elf")
+    del command[command.index("-semihosting-config") : command.index("-kernel")]
+    with Device(f"sim:{shlex.join(command)}", timeout=60) as device:
+        assert device.capabilities.adc is None
 
 
 @pytest.mark.slow

@@ -1,6 +1,8 @@
 """pydoa.Device gives what a pipeline in this process gives, whatever the link does."""
 
+import fcntl
 import itertools
+import os
 import socket
 import subprocess
 import threading
@@ -21,6 +23,7 @@ from pydoa.pipeline import Pipeline, PipelineSettings
 from pydoa.settings import Settings
 from pydoa.simulate import Scene, benchmark
 
+TIOCGEXCL = 0x80045440  # Linux's, which Python does not name
 SCENE = benchmark()
 SETTINGS = Settings(SCENE.array, frequency=SCENE.frequency)
 FRAMES = SCENE.frames(np.random.default_rng(0), 40).astype(np.complex64)
@@ -293,6 +296,16 @@ def test_a_device_path_is_held_exclusively_and_serves_host_after_host(simulator)
             assert next(device.frames(FRAMES)).frame == 0  # and a reply is left behind
             with pytest.raises(LinkError, match="lock"):
                 Device(simulator[1])
+
+
+def test_a_held_port_keeps_out_programs_that_ask_for_no_lock(simulator):
+    def is_exclusive():
+        return int.from_bytes(fcntl.ioctl(other, TIOCGEXCL, bytes(4)), "little")
+
+    with os.fdopen(os.open(simulator[1], os.O_RDONLY | os.O_NOCTTY)) as other:
+        with Device(simulator[1]):
+            assert is_exclusive()
+        assert not is_exclusive()
 
 
 @pytest.mark.report("pyserial 86")

@@ -69,13 +69,26 @@ def sessions():
     samples = (4000 * SCENE.samples(rng, 16_000, 0.01, 500)).astype("<i2")
     for config, data in (for_samples, samples), (for_pings, ping.astype("<c8")):
         requests.append([(2, config), (5, field("data", data.tobytes()) + field("gap", bytes(8)))])
+    pings = PipelineSettings(Settings(SCENE.array, frequency=6000), "int16", 16_000, pings=True)
+    around = field("around", struct.pack("<3I", 40, 90, 3)) + field(
+        "length", struct.pack("<Q", 1900)
+    )
+    for config, send in (for_samples, 1), (for_samples, 3), (config_message(pings.to_c()), 5):
+        listen = 8, field("send", struct.pack("<I", send)) + around
+        requests += [[(2, config), listen, *more] for more in ([], [(9, b""), (10, b"")])]
     requests += [[(7, case.message(0)), (6, b"")] for case in cases(rng)]
     for session in requests:
         session = [(1, b""), *session]
         if sum(len(message) for _, message in session) < 3000:
-            yield b"\xff" + b"".join(struct.pack("<BBH", k, 0, len(m)) + m for k, m in session)
+            # Input that comes in short pieces leaves the ADC time to play in between.
+            cut = b"\x11" if any(kind == 8 for kind, _ in session) else b"\xff"
+            yield cut + b"".join(struct.pack("<BBH", k, 0, len(m)) + m for k, m in session)
     line = [Packet(k, 0, n, len(m), 0, m) for n, (k, m) in enumerate([(1, b""), *requests[0]])]
     yield b"\x10" + b"".join(map(encode, line))
+
+
+def senders():
+    return [bytes([3, 200, 255, *[0, 200, 2, 255, 2, 30, 1, 9] * 9])]
 
 
 def models():
@@ -89,8 +102,9 @@ def models():
         ("config", configurations, 60_000, 500),
         ("device", sessions, 30_000, 2000),
         ("model", models, 30_000, 1000),
+        ("sender", senders, 30_000, 100),
     ],
-    ids=["config", "device", "model"],
+    ids=["config", "device", "model", "sender"],
 )
 def test_fuzzing_finds_nothing(program, tmp_path, name, seeds, runs, least_edges):
     clang = program("clang")

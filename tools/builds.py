@@ -9,6 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CORES = "cortex-m4f", "cortex-m7", "cortex-m55"
+MORE_CORES = "cortex-m33", "cortex-m3", "cortex-m0plus", "rv32imafc", "rv32imac"
 
 
 def run(*command: str | Path, **options: object) -> str:

@@ -4,16 +4,12 @@
 #define DOA_PIPELINE_STATE_H
 
 #include "doa/pipeline.h"
+#include "handover.h"
 #include "pipeline/dependence.h"
 #include "pipeline/pings.h"
 
-#ifdef __GNUC__
-#define LOAD(index) __atomic_load_n(&(index), __ATOMIC_ACQUIRE)
-#define STORE(index, value) __atomic_store_n(&(index), value, __ATOMIC_RELEASE)
-#else /* enough between a handler and the main loop of one core */
-#define LOAD(index) (*(volatile uint32_t *)&(index))
-#define STORE(index, value) (*(volatile uint32_t *)&(index) = (value))
-#endif
+#define LOAD(index) doa_acquire(&(index))
+#define STORE(index, value) doa_release(&(index), value)
 
 /* A finished frame. */
 typedef struct {

@@ -3,13 +3,14 @@
 
 #include "doa/wire.h"
 
-/* The wire has these members as they lie in memory, so their layout is part of the protocol. */
+/* The wire has these members as they lie in memory, so their layout is part of the protocol.
+ * Each record is a field of its own, so it may grow at its end within a version. */
 #define REPORT_BYTES 48
 #define RESULT_BYTES 32
 typedef char layout_is_the_protocols[offsetof(doa_report, result) == REPORT_BYTES &&
                                              offsetof(doa_result, dead) == RESULT_BYTES &&
                                              sizeof(doa_source) == 52 && sizeof(doa_track) == 36 &&
-                                             sizeof(int) == 4
+                                             sizeof(doa_wire_stream) == 40 && sizeof(int) == 4
                                          ? 1
                                          : -1];
 
@@ -121,19 +122,14 @@ doa_status doa_wire_read_config(doa_wire_reader message, doa_pipeline_config *co
     return read_arrays(fields, &config->estimator);
 }
 
-static void write_unless_empty(doa_wire_writer *writer, uint32_t tag, const void *items,
-                               int32_t count, size_t item_bytes) {
-    if (count > 0) {
-        doa_wire_write(writer, tag, items, (size_t)count * item_bytes);
-    }
-}
-
 static void write_mask(doa_wire_writer *writer, uint32_t tag, const doa_mask *mask) {
     int32_t words = DOA_MASK_WORDS;
     while (words > 0 && mask->words[words - 1] == 0) {
         words--;
     }
-    write_unless_empty(writer, tag, mask->words, words, sizeof *mask->words);
+    if (words > 0) {
+        doa_wire_write(writer, tag, mask->words, (size_t)words * sizeof *mask->words);
+    }
 }
 
 void doa_wire_write_report(doa_wire_writer *writer, const doa_report *report) {
@@ -142,7 +138,10 @@ void doa_wire_write_report(doa_wire_writer *writer, const doa_report *report) {
     doa_wire_write(writer, DOA_TAG_RESULT, result, RESULT_BYTES);
     write_mask(writer, DOA_TAG_DEAD, &result->dead);
     write_mask(writer, DOA_TAG_CLIPPED, &result->clipped);
-    write_unless_empty(writer, DOA_TAG_FOUND, result->sources, result->count, sizeof(doa_source));
-    write_unless_empty(writer, DOA_TAG_TRACKS, report->tracks.tracks, report->tracks.count,
-                       sizeof(doa_track));
+    for (int i = 0; i < result->count; i++) {
+        doa_wire_write(writer, DOA_TAG_FOUND, &result->sources[i], sizeof(doa_source));
+    }
+    for (int i = 0; i < report->tracks.count; i++) {
+        doa_wire_write(writer, DOA_TAG_TRACKS, &report->tracks.tracks[i], sizeof(doa_track));
+    }
 }

@@ -109,15 +109,15 @@ doa_status doa_wire_encode(const doa_wire_packet *packet, uint8_t *output, size_
     }
     const size_t covered = DOA_WIRE_HEADER_BYTES + packet->length;
     uint8_t *plain = output + capacity - 1 - CRC_BYTES - covered;
+    if (packet->length) {
+        memmove(plain + DOA_WIRE_HEADER_BYTES, packet->part, packet->length);
+    }
     doa_store32(plain,
                 DOA_WIRE_VERSION | (uint32_t)packet->type << 8 | (uint32_t)packet->ticket << 16);
     doa_store32(plain + 4, packet->sequence);
     doa_store32(plain + 8, packet->total);
     doa_store32(plain + 12, packet->offset);
     doa_store32(plain + 16, packet->length);
-    if (packet->length) {
-        memcpy(plain + DOA_WIRE_HEADER_BYTES, packet->part, packet->length);
-    }
     doa_store32(plain + covered, doa_crc32(plain, covered));
 
     size_t code_at = 1, end = 2;

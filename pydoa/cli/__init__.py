@@ -13,6 +13,7 @@ COMMANDS = {
     "demo": "Estimate a simulated scene, and show the truth and the time taken.",
     "estimate": "Find the sources in each frame of a recording.",
     "stream": "The same, computed by a device on a serial port.",
+    "listen": "The same, live from a device's own ADC.",
     "validate": "Check the C library, here or on a device, against the reference.",
     "export": "Write the settings as a C header for firmware.",
     "simulate": "Write a simulated recording.",

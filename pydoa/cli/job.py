@@ -59,10 +59,13 @@ def compute_here(task: Task) -> Iterator[Report]:
 class Job:
     """Opens and checks everything that the options name. `run` then does the work."""
 
-    def __init__(self, **options: Any) -> None:
-        self.options = options
+    def __init__(self, live: Recording | None = None, **options: Any) -> None:
+        """`live` stands in for the files, where the engine has a source of its own."""
+        self.options, self.live = options, live
         array = inputs.array_from(options)
-        self.recordings = inputs.recordings_from(options, array, options["files"])
+        self.recordings = (
+            [live] if live else inputs.recordings_from(options, array, options["files"])
+        )
         first = self.recordings[0]
         self.settings = inputs.settings_from(options, array, first.channels)
         # Each recording has a pipeline of its own, so tracks that span several are kept here.
@@ -71,6 +74,7 @@ class Job:
         self.pipelines = [inputs.pipeline_from(each, self.settings, r) for r in self.recordings]
         self.averaged = inputs.averaged_from(options)
         self.frames = 0
+        self.kept: list[NDArray] = []
         self.last: tuple[Report, Task]
         self.errors: Counter[str] = Counter()
         self.warnings: Counter[str] = Counter()
@@ -95,7 +99,9 @@ class Job:
                     partial = writing.enter_context(output(path, protected, keep_partial=True))
                     results = writing.enter_context(partial.open("w", encoding="utf-8", newline=""))
                 writing.callback(self._sum_up)
-                lengths = [recording.length or 0 for recording in self.recordings]
+                lengths = (
+                    [0] if self.live else [recording.length or 0 for recording in self.recordings]
+                )
                 with Display(results, sum(lengths) if all(lengths) else None, watch) as display:
                     self._write_all(engine, display, listeners)
                 if self.errors and self.errors.total() == self.frames:
@@ -106,7 +112,9 @@ class Job:
     def _write_all(self, engine: Engine, display: Display, listeners: list[Any]) -> None:
         header, as_text = self._format()
         for recording, settings in zip(self.recordings, self.pipelines, strict=True):
-            survey = Survey(settings) if recording.format in REAL_FORMATS else None
+            survey = (
+                Survey(settings) if recording.format in REAL_FORMATS and not self.live else None
+            )
             task = Task(recording, settings, self._read(recording, display, survey), self.averaged)
             for report in engine(task):
                 if self.tracker:
@@ -129,7 +137,7 @@ class Job:
         return [piece]
 
     def _read(self, recording: Recording, display: Display, survey: Any) -> Iterator[NDArray]:
-        self.kept: list[NDArray] = []
+        self.kept = []
         values = 0
         for piece in recording.pieces():
             if survey:

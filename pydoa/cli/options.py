@@ -145,11 +145,7 @@ files_argument = click.argument(
     "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True)
 )
 
-estimate_options = group(
-    files_argument,
-    estimator_options,
-    pipeline_options,
-    file_options,
+output_options = group(
     option(
         "--format",
         None,
@@ -158,4 +154,8 @@ estimate_options = group(
     ),
     option("--output -o", "FILE", OUTPUT, "In place of standard output."),
     option("--plot", "FILE", OUTPUT, "A map of one frame, or bearings against time."),
+)
+
+estimate_options = group(
+    files_argument, estimator_options, pipeline_options, file_options, output_options
 )

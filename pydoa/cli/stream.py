@@ -10,7 +10,8 @@ import numpy as np
 from pydoa.cli.job import Job, Task
 from pydoa.cli.options import COUNT, POSITIVE, estimate_options, group, option
 from pydoa.link.channel import BITS_A_BYTE
-from pydoa.link.device import DEFAULT_BAUD, DEFAULT_TIMEOUT, Device
+from pydoa.link.device import DEFAULT_TIMEOUT, Device
+from pydoa.link.ports import DEFAULT_BAUD
 from pydoa.plots.live import LiveView
 from pydoa.report import Report
 
@@ -102,7 +103,7 @@ def command(port: str, baud: int | None, timeout: float, int16: bool, **options:
     job = Job(**options)
     with Device(port, baud or DEFAULT_BAUD, timeout) as device:
         view = LiveView(job.settings)
-        engine = _Engine(device, view, int16, bool(baud) or not device.port.simulated)
+        engine = _Engine(device, view, int16, bool(baud) or device.port.has_baud)
         job.run(engine, view)
         for line in engine.summary(job.frames):
             click.echo(line, err=True)

@@ -21,6 +21,7 @@ SHORTEST_PART = 64  # that every device takes
 _SEQUENCES, _TICKETS = 1 << 32, 1 << 16
 _FIRST_ASK, _LAST_ASK = 0.001, 0.25  # the bounds on the seconds between two asks
 _UNANSWERED_PARTS = 8  # so that little is sent in vain after a loss
+_MOST_HEARD = 1 << 14  # packets of a live ADC that are kept while a reply is awaited
 
 
 class Restarted(Exception):
@@ -56,6 +57,7 @@ class Channel:
         self.port, self.timeout = port, timeout
         self.statistics = Statistics()
         self._decoder = Decoder()
+        self._heard: deque[Packet] = deque(maxlen=_MOST_HEARD)
         self._ticket = 0
         self._round_trip = 0.02
         self.new_session()
@@ -92,9 +94,7 @@ class Channel:
                 self._transmit(request, self._oldest, 0, b"")
                 ask_at, pause = monotonic() + pause, min(2 * pause, _LAST_ASK)
             reached, damaged = self._reached, self._decoder.damaged
-            data = self.port.read(max(ask_at - monotonic(), 0))
-            self.statistics.received += len(data)
-            answers = [self._take(packet) for packet in self._decoder.feed(data)]
+            answers = [self._take(packet) for packet in self._receive(max(ask_at - monotonic(), 0))]
             now = monotonic()
             if any(answers):
                 pause = min(_FIRST_ASK + 2 * self._round_trip, _LAST_ASK)
@@ -109,13 +109,46 @@ class Channel:
         self._oldest += 1
         return request.reply
 
+    def prompt(self, kind: int) -> None:
+        """Sends STATUS or STOP, which are outside the sequence."""
+        self.port.write(encode(Packet(kind, 0, 0, 0, 0, b"")))
+
+    def first_packet(self) -> Packet:
+        """Waits for any packet of a device's, or of a sender's, which answers nothing."""
+        deadline, ask_at = monotonic() + self.timeout, 0.0
+        while monotonic() < deadline:
+            if monotonic() >= ask_at:
+                self.prompt(lib.DOA_WIRE_STATUS)
+                ask_at = monotonic() + _LAST_ASK
+            packets = [p for p in self._receive(_LAST_ASK) if p.type & lib.DOA_WIRE_REPLY]
+            self._heard.extend(p for p in packets if p.type == lib.DOA_WIRE_HEARD)
+            if packets:
+                return packets[0]
+        raise self._silence(self.statistics.received)
+
+    def hear(self, wait: float) -> list[Packet]:
+        """The packets of a live ADC, after at most `wait` seconds. Raises Restarted."""
+        packets = list(self._heard) or self._receive(wait)
+        self._heard.clear()
+        heard = [packet for packet in packets if packet.type == lib.DOA_WIRE_HEARD]
+        if not heard and any(packet.type == lib.DOA_WIRE_NO_SESSION for packet in packets):
+            raise Restarted
+        return heard
+
+    def _receive(self, wait: float) -> list[Packet]:
+        data = self.port.read(wait)
+        self.statistics.received += len(data)
+        return self._decoder.feed(data)
+
     def _patience(self) -> float:
         """The time-out, and the time that the line needs for the packet that is awaited."""
         awaited = self._flight[0][2] if self._flight else 0
         return self.timeout + (0 if self.port.simulated else awaited * BITS_A_BYTE / self.port.baud)
 
     def _silence(self, heard: int) -> LinkError:
-        if heard:
+        if self._heard:
+            advice = "it sends samples and takes no requests, so use `pydoa listen`"
+        elif heard:
             advice = (
                 f"{heard} bytes came, but no reply: check that the baud rate is {self.port.baud}, "
                 "that the line is sound and that the device runs this firmware"
@@ -153,6 +186,9 @@ class Channel:
         """Acts on an answer. Says whether it was to a packet still in flight."""
         if not packet.type & lib.DOA_WIRE_REPLY:
             return False  # an echo of our own
+        if packet.type == lib.DOA_WIRE_HEARD:
+            self._heard.append(packet)
+            return False
         number = self._oldest + (packet.sequence - self._base - self._oldest) % _SEQUENCES
         is_reply = packet.type < lib.DOA_WIRE_POSITION
         if is_reply and number - self._oldest < len(self._requests):
@@ -180,6 +216,8 @@ class Channel:
         request = self._requests[number - self._oldest]
         if request.reply is None and packet.type == request.type | lib.DOA_WIRE_REPLY:
             request.reply = packet.part
+            if request.type == lib.DOA_WIRE_HELLO:  # which has ended any earlier listening
+                self._heard.clear()
             latency = monotonic() - request.started
             self.statistics.requests += 1
             self.statistics.latency += latency

@@ -17,8 +17,9 @@ from pydoa.demodulator import Gap, as_block
 from pydoa.errors import check
 from pydoa.frames import as_covariance, as_frame
 from pydoa.link import messages
+from pydoa.link.channel import Channel
 from pydoa.link.messages import Capabilities, Cost, Reply, float_field
-from pydoa.link.ports import Port
+from pydoa.link.ports import DEFAULT_BAUD, Port
 from pydoa.link.replay import Replay, gap_field
 from pydoa.link.session import Request, Session
 from pydoa.link.wire import field
@@ -26,12 +27,13 @@ from pydoa.pipeline import PipelineSettings
 from pydoa.report import Report
 from pydoa.settings import Settings
 
-DEFAULT_BAUD = 115200
 DEFAULT_TIMEOUT = 10.0
 _BLOCK_BYTES = 1 << 16  # of samples in one request
 _REPORTS_A_REPLY = 8  # a reply is one packet, which must stay short enough to cross a bad line
 _PING_SPACING = 8  # snapshots, at the least
-_REPORT_BYTES = ffi.sizeof("doa_report") + 64  # at the most, with its fields' heads
+_REPORT_BYTES = ffi.sizeof("doa_report") + 8 * (
+    4 + lib.DOA_MAX_SOURCES + lib.DOA_MAX_TRACKS
+)  # at the most, with its fields' heads
 
 
 class TooLarge(ValueError):
@@ -49,8 +51,6 @@ class Device:
     def __init__(
         self, port: str | Port, baud: int = DEFAULT_BAUD, timeout: float = DEFAULT_TIMEOUT
     ) -> None:
-        if not (baud > 0 and 0 < timeout < 1e6):
-            raise ValueError(f"the baud rate and time-out must be positive, not {baud}, {timeout}")
         self.port = port if isinstance(port, Port) else Port(str(port), baud, timeout)
         self.read_ahead = True  # turn off for a live source, whose next item may be long in coming
         self.workspace_bytes = 0
@@ -58,8 +58,9 @@ class Device:
         self._settings: PipelineSettings | None = None
         self._setup: dict[str, tuple[int, bytes]] = {}
         self._reports: list[Report] = []  # of samples, and not yet handed out
+        self.channel = Channel(self.port, timeout)
         try:
-            self._session = Session(self.port, timeout, self._restore)
+            self._session = Session(self.channel, self._restore)
         except BaseException:
             self.close()
             raise
@@ -79,11 +80,15 @@ class Device:
     def capabilities(self) -> Capabilities:
         return self._session.capabilities
 
-    def configure(self, settings: Settings | PipelineSettings) -> None:
-        """Starts a new pipeline. Plain Settings give one that takes whole frames."""
+    def configure(self, settings: Settings | PipelineSettings, queue: int = 0) -> None:
+        """Starts a new pipeline. Plain Settings give one that takes whole frames.
+
+        `queue` is the number of frames of the device's own ADC that may wait to be estimated.
+        """
         if isinstance(settings, Settings):
             settings = PipelineSettings(settings, format="frames")
         config = settings.to_c()
+        config.queue = queue
         model = config.estimator.model and ffi.buffer(
             config.estimator.model, config.estimator.model_bytes
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydoa._native import ffi, lib
+from pydoa.link.adc import Adc
 from pydoa.link.wire import LinkError, field, fields
 from pydoa.report import Report
+from pydoa.results import MISFITS
 from pydoa.settings import BACKENDS, METHODS
 
 DROP_CAUSES = tuple(
@@ -22,19 +25,17 @@ DROP_CAUSES = tuple(
 _DTYPES = {"float": "<f4", "int16_t": "<i2", "doa_complex": "<c8", "void": "u1"}
 
 
-def _offset(*path: str) -> int:
-    return ffi.offsetof("doa_report", *path)
-
-
-# Where each field of a reply lies in a doa_report, and the most bytes that it may have there.
+# Where each field of a report lies in a doa_report, and its bytes there.
 _PLACES = {
-    "report": (0, _offset("result")),
-    "result": (_offset("result"), ffi.offsetof("doa_result", "dead")),
-    "dead": (_offset("result", "dead"), ffi.sizeof("doa_mask")),
-    "clipped": (_offset("result", "clipped"), ffi.sizeof("doa_mask")),
-    "found": (_offset("result", "sources"), lib.DOA_MAX_SOURCES * ffi.sizeof("doa_source")),
-    "tracks": (_offset("tracks", "tracks"), lib.DOA_MAX_TRACKS * ffi.sizeof("doa_track")),
+    "report": (0, ffi.offsetof("doa_report", "result")),
+    "result": (ffi.offsetof("doa_report", "result"), ffi.offsetof("doa_result", "dead")),
+    "dead": (ffi.offsetof("doa_report", "result", "dead"), ffi.sizeof("doa_mask")),
+    "clipped": (ffi.offsetof("doa_report", "result", "clipped"), ffi.sizeof("doa_mask")),
+    "found": (ffi.offsetof("doa_report", "result", "sources"), ffi.sizeof("doa_source")),
+    "tracks": (ffi.offsetof("doa_report", "tracks", "tracks"), ffi.sizeof("doa_track")),
 }
+_MOST = {"found": lib.DOA_MAX_SOURCES, "tracks": lib.DOA_MAX_TRACKS}  # of the others, one
+_MASKS = "dead", "clipped"  # whose last words are left out where they are zero
 
 
 def members(config: Any) -> dict[str, NDArray[Any]]:
@@ -82,6 +83,39 @@ def snapshot_fields(frame: NDArray[Any], int16: bool) -> bytes:
     return field("data", snapshots.tobytes())
 
 
+def read_reports(found: Iterable[tuple[str, bytes]]) -> list[Any]:
+    """The reports among a message's fields, as doa_report pointers."""
+    groups: list[list[tuple[str, bytes]]] = []
+    for name, value in found:
+        if name == "report" or (name in _PLACES and not groups):
+            groups.append([])
+        if name in _PLACES:
+            groups[-1].append((name, value))
+    return list(map(_read_report, groups))
+
+
+def _read_report(records: list[tuple[str, bytes]]) -> Any:
+    """What a later firmware has added at the end of a record is skipped."""
+    report, counts = ffi.new("doa_report *"), dict.fromkeys(_PLACES, 0)
+    memory = ffi.buffer(report)
+    for name, value in records:
+        start, size = _PLACES[name]
+        if counts[name] == _MOST.get(name, 1) or (len(value) < size and name not in _MASKS):
+            raise LinkError(f"the device's report is malformed in the field {name.upper()}")
+        start += counts[name] * size
+        memory[start : start + min(size, len(value))] = value[:size]
+        counts[name] += 1
+    result, report.tracks.count = report.result, counts["tracks"]
+    usable = 0 if report.status else result.count
+    if not (counts["report"] and counts["result"] and result.count == counts["found"]) or any(
+        track.source >= usable for track in report.tracks.tracks[0 : counts["tracks"]]
+    ):
+        raise LinkError("the device's report is malformed: its records do not fit each other")
+    if not 0 <= result.misfit < len(MISFITS):
+        result.misfit = lib.DOA_MISFIT_UNKNOWN
+    return report
+
+
 class Reply:
     """The device's answer to one request."""
 
@@ -101,18 +135,7 @@ class Reply:
 
     def reports(self) -> list[Any]:
         """Each report, as a doa_report pointer."""
-        reports = []
-        for name, value in self.fields:
-            if name == "report":
-                reports.append(ffi.new("doa_report *"))
-            if name in _PLACES:
-                start, room = _PLACES[name]
-                if not reports or len(value) > room:
-                    raise LinkError(f"the device's reply is malformed in the field {name.upper()}")
-                ffi.buffer(reports[-1])[start : start + len(value)] = value
-                if name == "tracks":
-                    reports[-1].tracks.count = len(value) // ffi.sizeof("doa_track")
-        return reports
+        return read_reports(self.fields)
 
 
 class Cost(NamedTuple):
@@ -138,6 +161,7 @@ class Capabilities:
     max_sensors: int
     max_sources: int
     model_crc: int | None  # of the model that is built in
+    adc: Adc | None
 
     @classmethod
     def from_reply(cls, reply: Reply) -> Capabilities:
@@ -156,4 +180,5 @@ class Capabilities:
             most[0],
             most[1],
             reply.words("model_crc", 1)[0] if reply.get("model_crc") else None,
+            Adc.from_bytes(reply.get("adc")) if reply.get("adc") else None,
         )

@@ -20,6 +20,12 @@ def gap_field(missing: int) -> bytes:
     return field("gap", missing.to_bytes(8, "little"))
 
 
+def frame_hop(settings: PipelineSettings) -> int:
+    """The samples from one frame to the next."""
+    snapshots = settings.snapshots or FRAME_SNAPSHOTS
+    return (snapshots - settings.overlap) * max(settings.band.decimation, 1)
+
+
 class Replay:
     """The latest samples that the device has taken, and what it has reported of them.
 
@@ -36,7 +42,7 @@ class Replay:
         self._is_stream = settings.format != "frames"
         snapshots = settings.snapshots or FRAME_SNAPSHOTS
         decimation = max(settings.band.decimation, 1)
-        self.hop = (snapshots - settings.overlap) * decimation  # samples from frame to frame
+        self.hop = frame_hop(settings)
         # A report comes at most this many samples after its own index.
         self._delay = (snapshots + _PING_MARGIN) * decimation + settings.band.length + self.hop
         warm_up = _PING_MEMORY * decimation if settings.pings else _TRACK_MEMORY * self.hop

@@ -10,7 +10,6 @@ from pydoa._native import lib
 from pydoa.errors import check
 from pydoa.link.channel import WINDOW, Channel, Restarted
 from pydoa.link.messages import Capabilities, Reply
-from pydoa.link.ports import Port
 from pydoa.link.wire import LinkError
 
 _MOST_RESTARTS = 5  # in a row, with no request answered in between
@@ -27,10 +26,8 @@ class Request:
 class Session:
     """`restore` gives the requests that bring a restarted device back to where it was."""
 
-    def __init__(
-        self, port: Port, timeout: float, restore: Callable[[], Iterable[Request]]
-    ) -> None:
-        self._channel = Channel(port, timeout)
+    def __init__(self, channel: Channel, restore: Callable[[], Iterable[Request]]) -> None:
+        self._channel = channel
         self._restore = restore
         self._unanswered: deque[Request] = deque()
         self.statistics = self._channel.statistics

@@ -7,6 +7,7 @@
 #define DOA_WIRE_H
 
 #include "doa/pipeline.h"
+#include "doa/sender.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -30,7 +31,11 @@ typedef enum {
     DOA_WIRE_SAMPLES = 5,
     DOA_WIRE_COUNTERS = 6,
     DOA_WIRE_KERNEL = 7,
+    DOA_WIRE_LISTEN = 8,
+    DOA_WIRE_STATUS = 9, /* these two are outside the sequence, and HEARD answers them */
+    DOA_WIRE_STOP = 10,
     DOA_WIRE_REPLY = 128,     /* added to a request's type, it gives the reply's */
+    DOA_WIRE_HEARD = 253,     /* from a live ADC, sent without being asked */
     DOA_WIRE_POSITION = 254,  /* the device expects this sequence number, from this offset */
     DOA_WIRE_NO_SESSION = 255 /* the device has had no HELLO since it started */
 } doa_wire_type;
@@ -76,6 +81,9 @@ typedef enum {
     DOA_TAG_INDEPENDENT = 68,
     DOA_TAG_GAP = 69,
     DOA_TAG_KERNEL = 70,
+    DOA_TAG_SEND = 71,
+    DOA_TAG_LENGTH = 72,
+    DOA_TAG_AROUND = 73,
     /* Replies. */
     DOA_TAG_OUTCOME = 128,
     DOA_TAG_NAME = 129,
@@ -88,8 +96,32 @@ typedef enum {
     DOA_TAG_DEAD = 136,
     DOA_TAG_CLIPPED = 137,
     DOA_TAG_FOUND = 138,
-    DOA_TAG_TRACKS = 139
+    DOA_TAG_TRACKS = 139,
+    DOA_TAG_ADC = 140,
+    DOA_TAG_STREAM = 141
 } doa_wire_tag;
+
+/* What LISTEN asks for, as bits. */
+typedef enum {
+    DOA_SEND_REPORTS = 1,
+    DOA_SEND_SAMPLES = 2,
+    DOA_SEND_PINGS = 4 /* only the samples around each ping */
+} doa_wire_send;
+
+typedef enum {
+    DOA_STREAM_ENDED = 1, /* nothing follows */
+    DOA_STREAM_SENDER = 2 /* from a sender, which takes no requests */
+} doa_wire_stream_flag;
+
+/* The STREAM field, with which every HEARD message starts. Its 32-bit counts wrap. */
+typedef struct {
+    uint64_t sample;  /* the index of the message's first or, if it has none, of the ADC's next */
+    uint32_t reports; /* sent so far, with this message's */
+    uint32_t skipped; /* pings so far whose samples could not be sent */
+    uint32_t missed;  /* samples that the ADC has lost so far; a sender leaves it 0 */
+    uint32_t flags;   /* bits of doa_wire_stream_flag */
+    doa_adc adc;
+} doa_wire_stream;
 
 /* Why a packet was dropped. The decoder counts the first five, and the application the others. */
 typedef enum {
@@ -127,7 +159,8 @@ void doa_wire_decoder_init(doa_wire_decoder *decoder, void *buffer, size_t bytes
 doa_status doa_wire_decode(doa_wire_decoder *decoder, const uint8_t *input, size_t bytes,
                            size_t *taken, doa_wire_packet *packet);
 
-/* Gives the bytes to send. The capacity is at least DOA_WIRE_ENCODED_BYTES(packet->length). */
+/* Gives the bytes to send. The capacity is at least DOA_WIRE_ENCODED_BYTES(packet->length). The
+ * part may lie in the output. */
 doa_status doa_wire_encode(const doa_wire_packet *packet, uint8_t *output, size_t capacity,
                            size_t *bytes);
 

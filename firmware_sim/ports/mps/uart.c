@@ -1,7 +1,6 @@
 /* The link over the CMSDK UART. An interrupt fills a ring, so that the next request arrives while
  * this one is computed. */
-#include "board.h"
-#include "port.h"
+#include "emulated.h"
 
 #define UART_DATA REGISTER(UART_BASE)
 #define UART_STATE REGISTER(UART_BASE + 4)
@@ -19,7 +18,7 @@ static volatile uint8_t ring[RING_BYTES];
 static volatile uint32_t arrived, consumed;
 
 uint32_t link_start(void) {
-    UART_DIVIDER = COUNTER_HZ / BAUD;
+    UART_DIVIDER = UART_HZ / BAUD;
     UART_CONTROL = TRANSMIT | RECEIVE | RECEIVE_INTERRUPT;
     NVIC_ENABLE = 1u << UART_RECEIVE_IRQ % 32;
     (void)UART_DATA; /* QEMU offers input again only after a read */
@@ -38,12 +37,16 @@ void link_interrupt(void) {
     }
 }
 
+int link_has_input(void) {
+    return arrived != consumed;
+}
+
 size_t port_read(uint8_t *bytes, size_t capacity) {
     /* Interrupts are masked from the test to the sleep, or a byte in between would not wake us. */
     while (arrived == consumed) {
         __asm__ volatile("cpsid i" ::: "memory");
         if (arrived == consumed) {
-            __asm__ volatile("wfi");
+            board_sleep();
         }
         __asm__ volatile("cpsie i\n isb" ::: "memory");
     }
