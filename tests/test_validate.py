@@ -60,6 +60,8 @@ def test_a_wrong_answer_is_a_miss(cli, monkeypatch, name, change, told):
     def misread(self, message):
         read(self, message)
         self.fields = [(key, change(value) if key == name else value) for key, value in self.fields]
+        if name == "result" and self.get("found"):  # a count comes with that many sources
+            self.fields.remove(("found", self.get("found")))
 
     monkeypatch.setattr(Reply, "__init__", misread)
     cli("simulate a.npy --frames 1")
