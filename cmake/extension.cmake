@@ -26,3 +26,14 @@ if(glue)
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION pydoa COMPONENT python)
+
+# The library as two files, which `pydoa export --library` hands out.
+set(fingerprint "${doa_BINARY_DIR}/generated/doa/fingerprint.h")
+get_target_property(kiss_fft doa SOURCES)
+list(FILTER kiss_fft INCLUDE REGEX "doa_kiss_fft\\.c$")
+add_custom_command(OUTPUT two_files/doa.c two_files/doa.h
+  COMMAND Python::Interpreter "${PROJECT_SOURCE_DIR}/cmake/two_files.py" two_files "${fingerprint}"
+    ${kiss_fft}
+  DEPENDS cmake/two_files.py LICENSE "${fingerprint}" doa doa_device VERBATIM)
+add_custom_target(two_files ALL DEPENDS two_files/doa.c two_files/doa.h)
+install(DIRECTORY "${PROJECT_BINARY_DIR}/two_files" DESTINATION pydoa COMPONENT python)

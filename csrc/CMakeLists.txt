@@ -15,6 +15,8 @@ function(doa_compile_strictly target)
       -Wstrict-prototypes -Wmissing-prototypes
       -ffp-contract=fast # strict C99 turns fused multiply-add off
       -fno-math-errno -ffunction-sections -fdata-sections)
+  elseif(MSVC) # which has no mode for C99, and lacks restrict without one for C11
+    set_target_properties(${target} PROPERTIES C_STANDARD 11)
   endif()
 endfunction()
 
@@ -50,6 +52,17 @@ endif()
 
 include(cmake/kissfft.cmake)
 
+# Only exported headers include this one, so that an edit does not rebuild everything.
+file(GLOB hashed RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS
+  *.[ch] */*.[ch] */*.inc include/doa/*.h)
+set(fingerprint "${PROJECT_BINARY_DIR}/generated/doa/fingerprint.h")
+add_custom_command(OUTPUT "${fingerprint}"
+  COMMAND "${CMAKE_COMMAND}" "-DSOURCES=${hashed}" "-DOUTPUT=${fingerprint}"
+    -P "${PROJECT_SOURCE_DIR}/cmake/fingerprint.cmake"
+  DEPENDS ${hashed} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" VERBATIM)
+target_sources(doa PRIVATE "${fingerprint}")
+target_include_directories(doa INTERFACE "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/generated>")
+
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(doaConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 file(RELATIVE_PATH includes_from_libraries
@@ -58,7 +71,7 @@ configure_file(cmake/doa.pc.in doa.pc @ONLY)
 
 set(package "${CMAKE_INSTALL_LIBDIR}/cmake/doa")
 install(TARGETS doa EXPORT doa)
-install(DIRECTORY include/doa TYPE INCLUDE)
+install(DIRECTORY include/doa "${PROJECT_BINARY_DIR}/generated/doa" TYPE INCLUDE)
 install(EXPORT doa NAMESPACE doa:: FILE doaConfig.cmake DESTINATION "${package}")
 install(FILES "${PROJECT_BINARY_DIR}/doaConfigVersion.cmake" DESTINATION "${package}")
 install(FILES "${PROJECT_BINARY_DIR}/doa.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

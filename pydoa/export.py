@@ -1,20 +1,25 @@
-"""Settings as a C header, with the exact memory that they need."""
+"""Settings as a C header, with the exact memory that they need, and the library as two files."""
 
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pydoa import _native
 from pydoa._native import ffi, lib
 from pydoa.errors import check
+from pydoa.files import output
 from pydoa.link.messages import members
 from pydoa.pipeline import Pipeline, PipelineSettings
 from pydoa.settings import Settings
 
 DEFAULT_NAME = "doa_export"
+LIBRARY_FILES = "doa.c", "doa.h"
+_TWO_FILES = Path(_native.__file__).with_name("two_files")
 _VALUES_A_LINE = {"positions": 3, "channels": 16, "calibration": 3, "noise": 3, "model": 16}
 
 _TEMPLATE = """\
@@ -27,7 +32,18 @@ _TEMPLATE = """\
 #ifndef {NAME}_H
 #define {NAME}_H
 
-#include "doa/pipeline.h"
+#ifndef DOA_PIPELINE_H
+#include "{include}"
+#endif
+
+#if !defined(DOA_FINGERPRINT) && defined(__has_include)
+#if __has_include("doa/fingerprint.h")
+#include "doa/fingerprint.h"
+#endif
+#endif
+#if defined(DOA_FINGERPRINT) && DOA_FINGERPRINT != {fingerprint}
+#error "this header was exported for another build of the library: export it again"
+#endif
 
 #define {NAME}_SENSORS {sensors}
 #define {NAME}_CHANNELS {channels}
@@ -44,8 +60,29 @@ _TEMPLATE = """\
 _ALIGNED = "#ifdef __GNUC__\n__attribute__((aligned(64)))\n#endif\n"
 
 
-def header(settings: Settings | PipelineSettings, name: str = DEFAULT_NAME) -> str:
-    """The text of a header, in C99 and C++20, whose names all start with `name`."""
+def write_library(folder: str | Path) -> None:
+    """Writes the library as doa.c and doa.h, which need no flags and no include paths."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for name in LIBRARY_FILES:
+        with output(Path(folder, name)) as partial:
+            partial.write_bytes((_TWO_FILES / name).read_bytes())
+
+
+def _fingerprint() -> str:
+    return re.findall(r"#define DOA_FINGERPRINT (\w+)", (_TWO_FILES / "doa.h").read_text("utf-8"))[
+        0
+    ]
+
+
+def header(
+    settings: Settings | PipelineSettings, name: str = DEFAULT_NAME, include: str = "doa/pipeline.h"
+) -> str:
+    """The text of a header, in C99 and C++20, whose names all start with `name`.
+
+    It includes the library's header by the path `include`, unless that has been done before it.
+    """
+    if not re.fullmatch(r"[\w .,+=@()-]+(/[\w .,+=@()-]+)*", include):
+        raise ValueError(f"C cannot include a file by the path {include!r}: choose a plainer one")
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"the name must be a C identifier that starts with a letter, not {name!r}")
     if name.lower() == "doa" or re.fullmatch("doa_(?!export).*", name.lower()):
@@ -63,6 +100,8 @@ def header(settings: Settings | PipelineSettings, name: str = DEFAULT_NAME) -> s
         if member in values
     ]
     return _TEMPLATE.format(
+        include=include,
+        fingerprint=_fingerprint(),
         name=name,
         NAME=name.upper(),
         sensors=config.estimator.sensor_count,

@@ -15,7 +15,7 @@ COMMANDS = {
     "stream": "The same, computed by a device on a serial port.",
     "listen": "The same, live from a device's own ADC.",
     "validate": "Check the C library, here or on a device, against the reference.",
-    "export": "Write the settings as a C header for firmware.",
+    "export": "Write the settings as a C header for firmware, and the library as two files.",
     "simulate": "Write a simulated recording.",
     "array": "Check a geometry, and plot its beam pattern.",
     "calibrate": "Measure each sensor's gain and phase.",
