@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 import warnings
 from importlib import import_module
 from typing import Any
@@ -51,3 +53,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="pydoa-sonar")
 def main() -> None:
     """Find the directions of the sources that a sensor array hears."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(newline="")  # or Windows adds a second CR to NMEA's own
