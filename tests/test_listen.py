@@ -20,6 +20,8 @@ from pydoa.demodulator import Gap
 from pydoa.files import Recording, heard
 from pydoa.link import LinkError, Listener, ports
 from pydoa.link import listener as listener_module
+from pydoa.link.adc import write_played
+from pydoa.link.channel import Channel, Restarted
 from pydoa.link.ports import Port, Unplugged
 from pydoa.pipeline import Pipeline, PipelineSettings
 from tools.builds import build
@@ -256,6 +258,34 @@ def test_a_restart_is_recovered_from_and_time_goes_on(tmp_path, on_host, unplugs
     np.testing.assert_array_equal(kept[:first], samples[:first])
     np.testing.assert_array_equal(kept[first + missing :], samples)
     assert on_host or reports[-1].tracks[0].id > reports[20].tracks[0].id
+
+
+def test_a_device_that_restarts_whenever_its_adc_starts_is_given_up(monkeypatch):
+    def restart(*_):
+        raise Restarted
+
+    with Listener("sim", adc=playing(sound(0.1))) as listener:
+        monkeypatch.setattr(Channel, "hear", restart)
+        with pytest.raises(LinkError, match="restarts whenever its ADC starts"):
+            next(listener.run(SETTINGS))
+
+
+def test_a_port_that_never_comes_back_ends_in_an_error(tmp_path):
+    write_played(playing(sound(1), repeats=20), tmp_path / "adc")
+    environment = os.environ | {"PYDOA_ADC": str(tmp_path / "adc")}
+    with subprocess.Popen([ports.SIMULATOR], stdout=subprocess.PIPE, env=environment) as board:
+        try:
+            with Listener(board.stdout.readline().decode().strip(), 10**7) as listener:
+                reports = listener.run(SETTINGS, record=tmp_path / "b.wav")
+                next(reports)
+                board.kill()
+                board.wait()
+                listener.port.name, listener.timeout = str(tmp_path / "gone"), 0.5
+                with pytest.raises(LinkError, match="unplugged"):
+                    list(reports)
+        finally:
+            board.kill()
+    assert soundfile.info(tmp_path / "b.wav").frames > 1000
 
 
 def test_a_device_that_falls_silent_ends_in_an_error_with_a_whole_recording(tmp_path):
