@@ -50,6 +50,17 @@ def test_each_source_has_its_own_frequency():
     assert share_right(azimuths(samples), [-30, 50], 0.2) >= 0.9
 
 
+@pytest.mark.parametrize("level", [0.7, 100])
+def test_a_tone_is_measured_at_any_rate_and_a_white_source_keeps_the_carrier(level):
+    white = level * wave(50, 0) * noise(channels=1, seed=1) + noise()
+    assert azimuths(white, rate=30_000) == [
+        pytest.approx(a, abs=0.05) for a in azimuths(white, rate=None)
+    ]
+    tone = level * wave(50, 400)[:1] * np.exp(2j * np.pi * np.arange(2000) / 75)[:, None] + noise()
+    found = [one[0] for one in azimuths(tone, rate=30_000) if one]
+    assert np.median(found) == pytest.approx(50, abs=1)
+
+
 def test_a_wavelength_alone_names_no_carrier():
     samples = wave(50, 0) * 1j ** np.arange(2000)[:, None] + 0.01 * noise()
     stream = pydoa.PipelineSettings(pydoa.Settings(ARRAY, wavelength=0.25), "complex64", 4000)

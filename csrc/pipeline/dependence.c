@@ -18,19 +18,22 @@
 #define LOADING 1e-4f      /* keeps a covariance with no noise invertible */
 #define CHANCE 12.0f       /* over the products averaged: white noise seldom has a larger square */
 #define LEAST_SQUARE 0.01f /* a weak tone leaks as much into every lag */
+#define SURE_TURN 10.0f    /* standard deviations of what independent snapshots give */
+#define PLAIN_TURN 0.5f    /* of what a pure tone gives, which is enough however few they are */
 #define TAIL 1.15f         /* makes up for the lags that those two leave out */
 
 struct doa_dependence {
     const doa_vector *vector;
     doa_complex *chosen, *noise; /* the frame on the chosen sensors, and with no sources */
     doa_complex covariance[SENSORS * SENSORS];
-    doa_complex sums[LAGS]; /* of the correlations, each times its number of pairs */
+    doa_complex lagged[SENSORS * SENSORS]; /* the same, of each snapshot with the one before */
+    doa_complex sums[LAGS];                /* of the correlations, each times its number of pairs */
     float pairs[LAGS];
     float averaged; /* snapshots in the covariance */
     int channels[SENSORS];
     int sensors, channel_count;
 };
-#define RESERVED_BYTES 1024
+#define RESERVED_BYTES 1664
 DOA_FITS(doa_dependence, RESERVED_BYTES);
 
 doa_dependence *doa_dependence_carve(doa_arena *arena, int snapshots) {
@@ -75,7 +78,12 @@ static int gather(doa_dependence *self, const doa_complex *snapshots, int count)
     const float kept = doa_max(1.0f - (float)count / COVARIANCE_MEMORY, 0.0f);
     for (int i = 0; i < sensors * sensors; i++) {
         self->covariance[i] = c_scale(self->covariance[i], kept);
+        self->lagged[i] = c_scale(self->lagged[i], kept);
     }
+    doa_product product = doa_times_adjoint(sensors, sensors, count - 1, self->chosen + sensors,
+                                            self->chosen, self->lagged);
+    product.add = self->lagged;
+    self->vector->multiply(&product);
     doa_add_outer(self->vector, sensors, count, self->chosen, 1.0f, 0, self->covariance);
     self->averaged = kept * self->averaged + (float)count;
     return 1;
@@ -132,6 +140,22 @@ static float spread(const doa_dependence *self, int count) {
         }
     }
     return doa_min(1.0f + 2.0f * TAIL * sum, (float)count);
+}
+
+int doa_dependence_has_turn(const doa_dependence *self) {
+    const int sensors = self->sensors;
+    float trace = FLT_MIN, together = 0.0f, lagged = 0.0f; /* the last two are squared norms */
+    for (int m = 0; m < sensors; m++) {
+        trace += self->covariance[m * sensors + m].re;
+    }
+    for (int j = 0; j < sensors; j++) {
+        for (int i = 0; i < sensors; i++) {
+            const int lower = doa_fewer(i, j) * sensors + doa_more(i, j);
+            together += c_norm(c_scale(self->covariance[lower], 1.0f / trace));
+            lagged += c_norm(c_scale(self->lagged[j * sensors + i], 1.0f / trace));
+        }
+    }
+    return lagged * self->averaged > 1.0f + SURE_TURN * together || lagged > PLAIN_TURN * together;
 }
 
 float doa_dependence_measure(doa_dependence *self, const doa_complex *snapshots, int count) {

@@ -19,4 +19,8 @@ void doa_dependence_init(doa_dependence *dependence, const doa_vector *vector, c
 /* Learns from a frame, and gives the number of its snapshots that are worth one independent one. */
 float doa_dependence_measure(doa_dependence *dependence, const doa_complex *snapshots, int count);
 
+/* Whether the frames of late hold anything that lasts from one snapshot to the next. If not, they
+ * show no frequency: their turn is chance, and a source would get a wrong wavelength from it. */
+int doa_dependence_has_turn(const doa_dependence *dependence);
+
 #endif

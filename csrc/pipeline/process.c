@@ -35,8 +35,8 @@ static doa_frame frame_in(const doa_pipeline *self, uint32_t slot_index) {
     return (doa_frame){.snapshots = snapshot_in(self, slot_index, (int)frame->first),
                        .snapshot_count = (int)frame->count,
                        .independent = frame->independent,
-                       .rate = self->knows_frequencies ? self->band.rate : 0.0f,
-                       .bandwidth = self->knows_frequencies ? frame->bandwidth : 0.0f,
+                       .rate = frame->rate,
+                       .bandwidth = frame->bandwidth,
                        .clipped = &frame->clipped};
 }
 
@@ -47,6 +47,7 @@ static void measure_dependence(doa_pipeline *self, uint32_t slot_index) {
                                                 (int)frame->count);
     frame->independent = doa_min(frame->independent, (float)frame->count / spread);
     frame->bandwidth = doa_min(frame->bandwidth, self->band.rate / spread);
+    frame->rate = doa_dependence_has_turn(self->dependence) ? frame->rate : 0.0f;
 }
 
 doa_status doa_pipeline_process(doa_pipeline *self, doa_report *report) {

@@ -43,7 +43,8 @@ static doa_status publish(doa_pipeline *self, const doa_ping *cut) {
                     .first = cut->first,
                     .count = cut->count,
                     .independent = (float)cut->count,
-                    .bandwidth = band->noise_bandwidth,
+                    .rate = self->source_rate,
+                    .bandwidth = self->source_bandwidth,
                     .snr = cut->snr};
     if (self->demodulator) {
         frame->independent = doa_demodulator_independent(self->demodulator, cut->count);

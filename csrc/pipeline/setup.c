@@ -25,6 +25,19 @@ typedef struct {
     size_t estimator_bytes, demodulator_bytes, tracker_bytes;
 } parts;
 
+/* A tenth of the inverse of the array's crossing time, within which a source is narrowband. */
+static float narrow_bandwidth(const doa_config *array) {
+    float longest = 0.0f;
+    for (int i = 0; i < array->sensor_count; i++) {
+        for (int j = 0; j < i; j++) {
+            const float *a = array->positions + 3 * i, *b = array->positions + 3 * j;
+            const float x = a[0] - b[0], y = a[1] - b[1], z = a[2] - b[2];
+            longest = doa_max(longest, x * x + y * y + z * z);
+        }
+    }
+    return 0.1f * array->speed / sqrtf(longest);
+}
+
 static float default_bandwidth(const doa_pipeline_config *config) {
     const doa_config *array = &config->estimator;
     if (config->format == DOA_FORMAT_COMPLEX) {
@@ -35,15 +48,7 @@ static float default_bandwidth(const doa_pipeline_config *config) {
     if (config->pings) {
         return doa_min(widest, doa_max(PING_SHARE * array->frequency, PING_MIN_BAND));
     }
-    float longest = 0.0f;
-    for (int i = 0; i < array->sensor_count; i++) {
-        for (int j = 0; j < i; j++) {
-            const float *a = array->positions + 3 * i, *b = array->positions + 3 * j;
-            const float x = a[0] - b[0], y = a[1] - b[1], z = a[2] - b[2];
-            longest = doa_max(longest, x * x + y * y + z * z);
-        }
-    }
-    return doa_min(widest, 0.1f * array->speed / sqrtf(longest));
+    return doa_min(widest, narrow_bandwidth(array));
 }
 
 static doa_status check(const doa_pipeline_config *config) {
@@ -96,6 +101,21 @@ static doa_status plan_band(const doa_pipeline_config *config, doa_pipeline *sel
     return doa_demodulator_size(&part->demodulator, &part->demodulator_bytes, &self->band);
 }
 
+/* What the estimator is told of a stream's frequencies. The rate of complex samples with no band
+ * may be far more than their sources fill. */
+static void describe_sources(const doa_pipeline_config *config, doa_pipeline *self) {
+    const int is_complex = config->format == DOA_FORMAT_COMPLEX;
+    if (is_complex && (config->sample_rate == 0.0f || config->wavelength_only)) {
+        return;
+    }
+    self->source_rate = self->band.rate;
+    self->source_bandwidth = self->band.noise_bandwidth;
+    if (is_complex && self->band.bandwidth >= config->sample_rate) {
+        self->source_bandwidth =
+            doa_min(self->source_bandwidth, narrow_bandwidth(&config->estimator));
+    }
+}
+
 static doa_status lay_out(const doa_pipeline_config *config, doa_arena *arena, doa_pipeline *self,
                           parts *part) {
     doa_status status = check(config);
@@ -106,10 +126,7 @@ static doa_status lay_out(const doa_pipeline_config *config, doa_arena *arena, d
                            .sample_rate = config->sample_rate,
                            .snapshots = config->snapshots,
                            .overlap = config->overlap,
-                           .pings = config->pings != 0,
-                           .knows_frequencies =
-                               config->format < DOA_FORMAT_COMPLEX ||
-                               (config->sample_rate > 0.0f && !config->wavelength_only)};
+                           .pings = config->pings != 0};
     doa_config *estimator = &part->estimator;
     *estimator = config->estimator;
     if (config->pings && estimator->sources == 0) {
@@ -203,6 +220,7 @@ doa_status doa_pipeline_init(const doa_pipeline_config *config, void *memory, si
         doa_dependence_init(self->dependence, doa_vector_for(part.estimator.backend), &self->used,
                             self->channel_count);
     }
+    describe_sources(config, self);
     doa_gate_init(&self->gate, &self->used, self->channel_count, self->snapshots, &self->band);
     *pipeline = self;
     return DOA_OK;

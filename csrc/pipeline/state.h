@@ -16,7 +16,8 @@ typedef struct {
     uint64_t number, sample, span;
     int32_t first, count; /* of the slot's snapshots */
     int32_t overload;
-    float independent, bandwidth, snr;
+    float independent, rate, bandwidth, snr;
+    int32_t unused; /* makes the size the same however a target aligns 64 bits */
     doa_mask clipped;
 } slot;
 
@@ -35,7 +36,8 @@ struct doa_pipeline {
     doa_format format;
     float sample_rate;
     int channel_count, snapshots, overlap, capacity, pings;
-    int knows_frequencies; /* whether a snapshot's turn gives a source's own wavelength */
+    float source_rate;      /* of the snapshots, or 0 if their turn says nothing of wavelengths */
+    float source_bandwidth; /* over which a source may be spread */
     uint32_t slot_count;
 
     /* The pushing side's. */
