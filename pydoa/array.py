@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 MAX_SENSORS = 1024  # DOA_MAX_SENSORS
+# No array is this sparse, while half a wavelength in centimetres reads as 50 wavelengths.
+_SUSPECT_SPACING = 20  # wavelengths from a sensor to its nearest neighbour
 
 Number = TypeVar("Number", np.float64, np.complex128)
 
@@ -41,6 +43,8 @@ class Array:
     A flat or line array cannot tell front from back. `facing` is a vector toward its front.
     """
 
+    has_unit = True  # False where the positions come from a file that states none
+
     def __init__(self, positions: ArrayLike, facing: ArrayLike | None = None) -> None:
         self.positions = real_array(positions, "positions")
         if self.positions.ndim != 2 or self.positions.shape[1] != 3:
@@ -59,6 +63,21 @@ class Array:
         self.facing = None if facing is None else real_array(facing, "facing")
         if self.facing is not None and (self.facing.shape != (3,) or not self.facing.any()):
             raise ValueError("facing must be a vector (x, y, z) that is not zero")
+
+    def question_unit(self, wavelength: float) -> None:
+        """Refuses positions that were only assumed to be in metres, and look like millimetres."""
+        if self.has_unit:
+            return
+        spacing = np.sort(np.linalg.norm(self.positions[:, None] - self.positions, axis=-1))[
+            :, 1
+        ].min()
+        if spacing > _SUSPECT_SPACING * wavelength:
+            raise ValueError(
+                f"the closest sensors are {spacing:g} m apart, which is {spacing / wavelength:.0f} "
+                "wavelengths. Are they in millimetres, or is the frequency or speed wrong? "
+                'State the unit, be it mm, cm or m: as "x (mm)" in a header, "unit": "mm" in JSON, '
+                "or ula:8:125mm"
+            )
 
     @classmethod
     def ura(cls, columns: int, rows: int, spacing: float) -> Array:

@@ -107,6 +107,7 @@ class Settings:
             self._set("wavelength", wavelength)
         elif abs(positive(self.wavelength, "wavelength") / wavelength - 1) > 1e-9:
             raise ValueError("give the frequency or the wavelength, not both: they disagree")
+        self.array.question_unit(wavelength)
 
     def _check_angles(self) -> None:
         for name, limit in ("azimuth", 360), ("elevation", 90):

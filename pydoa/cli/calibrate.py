@@ -55,8 +55,7 @@ def command(**options: Any) -> None:
             heard = inputs.measure(options, settings, take, pings_only=options["pings"])
             sensors = options["channels"] or range(len(array))
             matrices.append(heard.covariance[np.ix_(sensors, sensors)])
-            carrier = options["speed"] / inputs.wavelength_from(options)
-            wavelengths.append(options["speed"] / (carrier + heard.offset))
+            wavelengths.append(options["speed"] / heard.frequency)
         azimuth, elevation = np.transpose([(*angles, 0)[:2] for angles in directions])
         result = calibrate(
             array, matrices, azimuth, elevation, wavelength=wavelengths, covariance=True

@@ -15,7 +15,7 @@ from pydoa.pipeline import PipelineSettings
 
 _INPUT_HELP = "What the firmware gives the pipeline.  [default: int16 with --rate, or else frames]"
 _FOLDER = click.Path(file_okay=False, path_type=Path)
-_OF_A_STREAM = "bandwidth", "snapshots", "overlap", "pings", "track", "channel_delay"
+_OF_A_STREAM = "bandwidth", "snapshots", "overlap", "pings", "track", "channel_delay", "bits"
 
 
 @click.command()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import IO, Any
 
 import click
@@ -17,11 +17,13 @@ from numpy.typing import NDArray
 from pydoa.cli import formats, inputs
 from pydoa.cli.display import Display
 from pydoa.cli.pictures import picture
-from pydoa.demodulator import REAL_FORMATS
+from pydoa.demodulator import REAL_FORMATS, Gap
 from pydoa.estimator import Estimator
 from pydoa.files import Recording, output
+from pydoa.files.gaps import mended
 from pydoa.pipeline import Pipeline, PipelineSettings, Tracker
 from pydoa.report import Report
+from pydoa.settings import Settings
 from pydoa.survey import Survey
 
 _WARNINGS_KEPT, _WARNINGS_SHOWN = 1000, 8
@@ -56,6 +58,11 @@ def compute_here(task: Task) -> Iterator[Report]:
     return map(pipeline.estimate, task.data)
 
 
+@lru_cache(maxsize=1)
+def _estimator(settings: Settings) -> Estimator:
+    return Estimator(**vars(settings))
+
+
 class Job:
     """Opens and checks everything that the options name. `run` then does the work."""
 
@@ -72,6 +79,9 @@ class Job:
         self.tracker = Tracker() if options["track"] and len(self.recordings) > 1 else None
         each = options | {"track": False} if self.tracker else options
         self.pipelines = [inputs.pipeline_from(each, self.settings, r) for r in self.recordings]
+        self.is_one_file = (
+            len(options.get("files", ())) <= 1 and len({r.name for r in self.recordings}) == 1
+        )
         self.averaged = inputs.averaged_from(options)
         self.frames = 0
         self.kept: list[NDArray] = []
@@ -112,16 +122,23 @@ class Job:
     def _write_all(self, engine: Engine, display: Display, listeners: list[Any]) -> None:
         header, as_text = self._format()
         for recording, settings in zip(self.recordings, self.pipelines, strict=True):
+            before = self.last[1].recording if self.frames else recording
+            # The parts of a retuned recording count their frames on.
+            is_part = recording.carrier != before.carrier and recording.name == before.name
+            first = self.last[0].frame + 1 if is_part else 0
             survey = (
                 Survey(settings) if recording.format in REAL_FORMATS and not self.live else None
             )
-            task = Task(recording, settings, self._read(recording, display, survey), self.averaged)
+            task = Task(
+                recording, settings, self._read(recording, settings, display, survey), self.averaged
+            )
             for report in engine(task):
+                report.to_c().number += first
                 if self.tracker:
                     self.tracker.update(report, self._elapsed(report))
+                self._count(report, recording, settings)
                 display.write(header + as_text(report, recording))
                 header = ""
-                self._count(report, recording, settings)
                 for listener in listeners:
                     listener.add(report)
                 if survey:
@@ -129,24 +146,44 @@ class Job:
             self.remarks.update(survey.warnings() if survey else ())
         display.write(header)
 
-    def cut(self, recording: Recording, piece: NDArray) -> list[NDArray]:
-        """A piece of the recording as an engine takes it: --snapshots may split a whole frame."""
+    def data(
+        self,
+        recording: Recording,
+        settings: PipelineSettings,
+        pieces: Iterable[NDArray] | None = None,
+    ) -> Iterator[NDArray]:
+        """The recording as an engine takes it: --snapshots may split a whole frame."""
         length = self.options["snapshots"]
-        if recording.format == "frames" and length and not self.averaged:
-            return np.split(piece, range(length, piece.shape[1], length), axis=1)
-        return [piece]
+        for piece in mended(recording.pieces() if pieces is None else pieces, settings):
+            if recording.format == "frames" and length and not self.averaged:
+                yield from np.split(piece, range(length, piece.shape[1], length), axis=1)
+            else:
+                yield piece
 
-    def _read(self, recording: Recording, display: Display, survey: Any) -> Iterator[NDArray]:
-        self.kept = []
-        values = 0
+    def _watched(self, recording: Recording, display: Display, survey: Any) -> Iterator[NDArray]:
+        gaps = missing = samples = 0
         for piece in recording.pieces():
+            if isinstance(piece, Gap) and samples:
+                gaps, missing = gaps + 1, missing + piece.missing
             if survey:
                 survey.add(piece)
+            yield piece
+            samples += len(piece)
+            display.advance(1 if recording.format == "frames" else len(piece))
+        if gaps:
+            counts = f"breaks: {gaps:,}; samples missing: {missing:,}"
+            self.remarks[f"{recording.name} is not continuous ({counts})"] += 1
+
+    def _read(
+        self, recording: Recording, settings: PipelineSettings, display: Display, survey: Any
+    ) -> Iterator[NDArray]:
+        self.kept = []
+        values = 0
+        for piece in self.data(recording, settings, self._watched(recording, display, survey)):
             values += piece.size
             if self.options["plot"] and values <= _MAP_VALUES and self.frames <= 1:
                 self.kept.append(piece)
-            yield from self.cut(recording, piece)
-            display.advance(1 if recording.format == "frames" else len(piece))
+            yield piece
 
     def _format(self) -> tuple[str, Callable[[Report, Recording], str]]:
         options, path = self.options, self.options["output"]
@@ -154,7 +191,7 @@ class Job:
         if name == "nmea":
             return "", lambda report, _: report.nmea()
         wanted = {
-            "file": len(self.recordings) > 1,
+            "file": len(self.recordings) > 1 and not self.is_one_file,
             "time": any(settings.sample_rate for settings in self.pipelines),
             "snr_db": options["pings"],
             **dict.fromkeys(["track", "track_azimuth", "track_elevation"], options["track"]),
@@ -170,12 +207,8 @@ class Job:
 
         return getattr(layout, "header", ""), as_text
 
-    @cached_property
-    def _alias_finder(self) -> Estimator:
-        return Estimator(**vars(self.settings))
-
     def _aliases(self, sources: Any) -> list[NDArray]:
-        return self._alias_finder.aliases(sources)
+        return _estimator(self.last[1].settings.estimator).aliases(sources)
 
     def _elapsed(self, report: Report) -> float:
         """Since the report before. Files join up, but captures of pings are a second apart."""
@@ -218,4 +251,6 @@ class Job:
         pipeline = Pipeline(task.settings)
         if not list(pipeline.run(task.data)):
             return plots.bearing_time(history)
-        return plots.direction_map(self.settings, report.sources, pipeline.last_snapshots())
+        return plots.direction_map(
+            task.settings.estimator, report.sources, pipeline.last_snapshots()
+        )

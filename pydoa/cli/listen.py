@@ -49,8 +49,10 @@ def _as_recording(listener: Listener, played: Recording | None, options: Any) ->
     rate, seconds = options["rate"] or adc.rate, options["seconds"]
     lengths = [played.length if played else None, seconds and max(round(seconds * rate), 1)]
     length = min(filter(None, lengths), default=None)
-    files = played.files if played else []
-    return Recording(name, files, adc.format, adc.channels, length, rate, lambda: iter(()))
+    files, bits = (played.files, played.bits) if played else ([], options["bits"])
+    return Recording(
+        name, files, adc.format, adc.channels, length, rate, lambda: iter(()), bits=bits
+    )
 
 
 def _check_record(record: Path, others: list[Path | None]) -> None:

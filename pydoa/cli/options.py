@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from pydoa.array import MAX_SENSORS
-from pydoa.files.streams import RAW_TYPES
+from pydoa.files.raw import RAW_TYPES
 from pydoa.settings import METHODS
 
 Options = dict[str, Any]
@@ -81,7 +81,7 @@ def group(*decorators: Decorator) -> Decorator:
     return apply
 
 
-ARRAY_HELP = "ura:6x4:0.125, ula:16:0.125, or a file of positions in metres (CSV, JSON, XML)."
+ARRAY_HELP = "ura:6x4:0.125, ula:16:0.125, or a file of positions (CSV, XLSX, JSON, XML, NPY)."
 
 wave_options = group(
     option("--frequency", "HZ", POSITIVE, "The carrier."),
@@ -121,7 +121,12 @@ estimator_options = group(
 band_options = group(
     option("--rate", "HZ", POSITIVE, "Samples a second, where the input does not say."),
     option("--bandwidth", "HZ", POSITIVE, "Around the carrier.  [default: from the array's size]"),
-    option("--channel-delay", "S", float, "From each channel of a multiplexed ADC to the next."),
+    option(
+        "--channel-delay", "S", float, "From each channel to the next, if they are read in turn."
+    ),
+    option(
+        "--bits", "N", click.IntRange(2, 32), "Of the ADC, if they are fewer than the format's."
+    ),
     option("--pings", None, None, "Use only the first arrival of each ping."),
 )
 
@@ -137,7 +142,8 @@ file_options = group(
     option(
         "--raw", "TYPE", click.Choice(list(RAW_TYPES)), f"Bare samples: {', '.join(RAW_TYPES)}."
     ),
-    option("--variable", "NAME", str, "The array to read from NPZ, MAT or HDF5."),
+    option("--iq", None, None, "The real channels are pairs: I, then Q."),
+    option("--variable", "NAME", str, "The array to read from NPZ, MAT or HDF5; or A,B,C."),
     option("--channel-axis", "AXIS", click.IntRange(0, 2), "Where the shape leaves it open."),
 )
 

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import io
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -57,11 +58,14 @@ def command(file: Path, **options: Any) -> None:
         raise click.UsageError("FILE must end in .wav, .npy, .npz or .mat")
     scene, rng = _scene(options), np.random.default_rng(options["seed"])
     with output(file, inputs.input_paths(options)) as partial:
-        if suffix == ".wav":
-            _write_samples(partial, scene, rng, options)
-        else:
-            snapshots = scene.snapshots(rng, options["frames"] * options["snapshots"])
-            _write_snapshots(partial, snapshots.astype(np.complex64))
+        try:
+            if suffix == ".wav":
+                _write_samples(partial, scene, rng, options)
+            else:
+                snapshots = scene.snapshots(rng, options["frames"] * options["snapshots"])
+                _write_snapshots(partial, snapshots.astype(np.complex64))
+        except OSError as error:
+            raise OSError(f"cannot write {file}: {error.strerror or 'is the disk full?'}") from None
     click.echo("azimuth,elevation,power_db")
     for row in np.column_stack([scene.azimuth, scene.elevation, scene.power_db]):
         click.echo(",".join(f"{value:g}" for value in row))
@@ -87,18 +91,18 @@ def _scene(options: Options) -> Scene:
 
 
 def _write_samples(path: Path, scene: Scene, rng: np.random.Generator, options: Options) -> None:
-    import soundfile
+    from scipy.io import wavfile
 
     rate = options["rate"] or int(np.ceil(5 * scene.frequency))
     settings = Settings(scene.array, frequency=scene.frequency, speed=scene.speed)
     bandwidth = options["bandwidth"] or PipelineSettings(settings, sample_rate=rate).band.bandwidth
     samples = scene.samples(rng, rate, options["seconds"], bandwidth)
     # Floats keep the powers that were asked for, which would clip as integers.
-    soundfile.write(path, samples, rate, "FLOAT")
+    wavfile.write(path, rate, samples.astype(np.float32))
 
 
 def _write_snapshots(path: Path, snapshots: np.ndarray) -> None:
-    with path.open("wb") as file:
+    with io.BytesIO() as file:  # an NPZ archive cannot close itself on a full disk
         if path.suffix.lower() == ".mat":
             from scipy.io import savemat
 
@@ -107,3 +111,4 @@ def _write_snapshots(path: Path, snapshots: np.ndarray) -> None:
             np.savez(file, snapshots=snapshots)
         else:
             np.save(file, snapshots)
+        path.write_bytes(file.getvalue())

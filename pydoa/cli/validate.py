@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 from click.core import ParameterSource
-from numpy.typing import NDArray
 
 from pydoa.cli import inputs
 from pydoa.cli.job import Job
@@ -19,7 +18,7 @@ from pydoa.cli.options import (
     pipeline_options,
 )
 from pydoa.cli.stream import PORT_HELP, link_options
-from pydoa.files import Recording, output
+from pydoa.files import output
 from pydoa.link import Device, LinkError
 from pydoa.link.device import DEFAULT_BAUD
 from pydoa.validate import Check, check_kernels, check_recordings, check_scenes, junit
@@ -39,11 +38,7 @@ def _checks(
         )
         return
 
-    def parts(recording: Recording) -> Iterator[NDArray]:
-        for piece in recording.pieces():
-            yield from job.cut(recording, piece)
-
-    recordings = list(zip(job.pipelines, map(parts, job.recordings), strict=True))
+    recordings = list(zip(job.pipelines, map(job.data, job.recordings, job.pipelines), strict=True))
     yield from check_recordings(device, "recording", recordings, job.averaged, frames)
 
 
@@ -73,7 +68,9 @@ def command(
     path, source = options.pop("junit"), click.get_current_context().get_parameter_source
     if options["files"] and not options["array"]:
         raise click.UsageError("a recording needs --array")
-    given = [name for name in options if source(name) is ParameterSource.COMMANDLINE]
+    given = [
+        name for name in options if source(name) is ParameterSource.COMMANDLINE and name != "files"
+    ]
     if given and not options["files"]:
         raise click.UsageError(
             f"--{given[0].replace('_', '-')} describes a recording: give FILE too"

@@ -1,59 +1,62 @@
-"""Files of named arrays: NPY, NPZ, MAT, HDF5 and CSV. No reader unpickles or runs anything."""
+"""Files of named arrays: NPY, NPZ, MAT and HDF5. No reader unpickles or runs what a file holds."""
 
 from __future__ import annotations
 
 import math
-import re
 import zipfile
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from pydoa.files.recording import warn_truncated
-from pydoa.files.text import Table
+from pydoa.files import matlab_worker
+from pydoa.files.recording import as_damage, name_of, warn_truncated
 
 MAX_LOADED_VALUES = 2**29  # in one variable of a format that must be loaded whole
 
-_MAT_NUMBERS = re.compile(r"double|single|u?int\d+")
 _COMPLEX_FIELDS = [("real", "imag"), ("r", "i"), ("re", "im")]
+
+Reader = Callable[[tuple[slice, ...]], NDArray]
 
 
 @dataclass
 class Variable:
-    """An array of numbers that is read only when it is sliced."""
+    """An array of numbers in a file. Only the reader that `open` gives holds memory or the file."""
 
     shape: tuple[int, ...]
-    read: Callable[[tuple[slice, ...]], NDArray]
+    dtype: np.dtype
+    open: Callable[[], Reader]
 
     @classmethod
     def of(cls, values: NDArray) -> Variable:
-        return cls(values.shape, values.__getitem__)
+        return cls(values.shape, values.dtype, lambda: values.__getitem__)
 
     @classmethod
-    def loaded_by(cls, shape: tuple[int, ...], load: Callable[[], NDArray]) -> Variable:
-        loaded = cache(load)
-
-        def read(index: tuple[slice, ...]) -> NDArray:
+    def loaded_by(
+        cls, shape: tuple[int, ...], dtype: np.dtype, load: Callable[[], NDArray]
+    ) -> Variable:
+        def open() -> Reader:
             if math.prod(shape) > MAX_LOADED_VALUES:
                 raise ValueError(
                     f"this format is loaded whole, up to {MAX_LOADED_VALUES:,} values, and the "
                     f"array is {shape}: save it as NPY or HDF5"
                 )
-            return np.asarray(loaded()[index])
+            values = load()
+            return lambda index: np.array(values[index])  # a view would keep it all in memory
 
-        return cls(shape, read)
+        return cls(shape, dtype, open)
 
     @property
-    def dtype(self) -> np.dtype:
-        return self.read((slice(1),) * len(self.shape)).dtype
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def read(self) -> NDArray:
+        return np.asarray(self.open()((slice(None),) * len(self.shape)))
 
 
 Variables = dict[str, Variable]
@@ -65,41 +68,58 @@ def _is_numeric(dtype: np.dtype) -> bool:
 
 def _npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     major, _ = npy.read_magic(stream)
-    try:
-        return (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(stream)
-    except TokenError:
-        raise ValueError("the NPY header is damaged") from None
+    return (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(stream)
+
+
+def _held_shape(name: str, shape: tuple[int, ...], held: int) -> tuple[int, ...]:
+    """The part of an array, its slowest axis first, that so many values fill."""
+    outer, inner = shape[0], math.prod(shape[1:])
+    if held >= outer * inner:
+        return max(held // inner, outer) if outer > inner or len(shape) > 2 else outer, *shape[1:]
+    if len(shape) != 2 or outer > inner:
+        warn_truncated(name, f"{held // inner} of its {outer} rows are left")
+        return held // inner, *shape[1:]
+    # Each row is a channel, so the last one has lost its end.
+    if (length := held - (outer - 1) * inner) <= 0:
+        raise ValueError(
+            f"it is truncated, and {outer - math.ceil(held / inner)} of its {outer} rows are gone"
+        )
+    warn_truncated(name, f"its last row ends after {length} of {inner} values, and so do all")
+    return outer, length
 
 
 def open_npy(path: Path) -> Variables:
     with path.open("rb") as stream:
-        shape, fortran, dtype = _npy_header(stream)
+        with as_damage("NPY header"):
+            stated, fortran, dtype = _npy_header(stream)
         offset = stream.tell()
-    if not _is_numeric(dtype):
-        raise ValueError(f"the array holds {dtype}, not numbers, and pickled objects are not read")
-    held = (path.stat().st_size - offset) // dtype.itemsize
-    if held < math.prod(shape):
-        outer, *inner = shape[::-1] if fortran else shape or (1,)
-        kept = (held // math.prod(inner), *inner)
-        shape = kept[::-1] if fortran else kept
-        warn_truncated(path, f"{kept[0]} of its {outer} rows are left")
-    if not math.prod(shape):
-        raise ValueError(f"the array is empty, with the shape {shape}")
+        if not _is_numeric(dtype):
+            raise ValueError(
+                f"the array holds {dtype}, not numbers, and pickled objects are not read"
+            )
+        if min(stated, default=0) < 1:
+            raise ValueError(f"the array is empty, with the shape {stated}")
+        held = (path.stat().st_size - offset) // dtype.itemsize
+        if held > math.prod(stated):
+            stream.seek(offset + math.prod(stated) * dtype.itemsize)
+            if stream.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX:
+                raise ValueError("it holds several arrays in a row: save them as one, or as NPZ")
+    order = slice(None, None, -1 if fortran else 1)
+    shape = _held_shape(name_of(path), stated[order], held)
+    strides = [dtype.itemsize * math.prod(stated[order][n + 1 :]) for n in range(len(shape))]
 
     def read(index: tuple[slice, ...]) -> NDArray:
         # A map that stayed open would keep every page that was read in memory.
-        return np.array(np.memmap(path, dtype, "r", offset, shape, "F" if fortran else "C")[index])
+        mapped = np.memmap(path, np.uint8, "r")
+        return np.array(np.ndarray(shape[order], dtype, mapped, offset, strides[order])[index])
 
-    return {"": Variable(shape, read)}
+    return {"": Variable(shape[order], dtype, lambda: read)}
 
 
 def open_npz(path: Path) -> Variables:
     def unzip(member: str | None, read: Callable[[Any], Any]) -> Any:
-        try:
-            with zipfile.ZipFile(path) as archive:
-                return read(archive.open(member) if member else archive)
-        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-            raise ValueError(f"the NPZ archive is damaged or truncated: {error}") from None
+        with as_damage("NPZ archive"), zipfile.ZipFile(path) as archive:
+            return read(archive.open(member) if member else archive)
 
     variables = {}
     for member in unzip(None, zipfile.ZipFile.namelist):
@@ -107,39 +127,20 @@ def open_npz(path: Path) -> Variables:
             shape, _, dtype = unzip(member, _npy_header)
             if _is_numeric(dtype):
                 load = partial(unzip, member, npy.read_array)
-                variables[member.removesuffix(".npy")] = Variable.loaded_by(shape, load)
+                variables[member.removesuffix(".npy")] = Variable.loaded_by(shape, dtype, load)
     return variables
 
 
 def open_mat(path: Path) -> Variables:
-    from scipy.io import matlab
-
-    def call(function: Callable[..., Any], **options: Any) -> Any:
-        try:
-            with path.open("rb") as stream:
-                return function(stream, **options)
-        except (matlab.MatReadError, OSError, TypeError, IndexError, zlib.error) as error:
-            raise ValueError(f"the MAT file is damaged or truncated: {error}") from None
-
-    def load(name: str) -> Any:
-        return call(matlab.loadmat, variable_names=[name])[name]
-
-    def fields(name: str, value: NDArray) -> Variables:
-        if value.dtype.names and value.size == 1:
-            parts = [fields(f"{name}/{key}", value[key].item()) for key in value.dtype.names]
-            return {key: variable for part in parts for key, variable in part.items()}
-        numeric = isinstance(value, np.ndarray) and value.dtype.kind in "iufc"
-        return {name: Variable.of(value)} if numeric else {}
-
-    if call(matlab.matfile_version)[0] == 2:  # MATLAB's -v7.3
-        return open_hdf5(path)
-    variables = {}
-    for name, shape, kind in call(matlab.whosmat):
-        if _MAT_NUMBERS.fullmatch(kind):
-            variables[name] = Variable.loaded_by(shape, partial(load, name))
-        elif kind == "struct":
-            variables |= fields(name, load(name))
-    return variables
+    with path.open("rb") as file:
+        if file.read(128)[124:] in (b"\0\2IM", b"\2\0MI"):  # MATLAB's -v7.3
+            return open_hdf5(path)
+    return {
+        name: Variable.loaded_by(entry[0], entry[1], partial(matlab_worker.ask, "load", path, name))
+        if isinstance(entry, tuple)
+        else Variable.of(entry)
+        for name, entry in matlab_worker.ask("catalogue", path, MAX_LOADED_VALUES).items()
+    }
 
 
 def open_hdf5(path: Path) -> Variables:
@@ -147,51 +148,29 @@ def open_hdf5(path: Path) -> Variables:
 
     variables: Variables = {}
 
+    def reader(name: str, order: slice) -> Reader:
+        with as_damage("HDF5 file"):
+            dataset = h5py.File(path, "r")[name]  # the file closes when this is dropped
+
+        def read(index: tuple[slice, ...]) -> NDArray:
+            with as_damage("HDF5 file"):
+                return np.asarray(dataset[index[order]]).transpose(range(dataset.ndim)[order])
+
+        return read
+
     def visit(name: str, node: Any) -> None:
         for key in node.attrs:  # the sample rate is often one
             if node.attrs.get_id(key).dtype.kind in "iuf" and np.size(node.attrs[key]) == 1:
                 variables[f"{name}/{key}"] = Variable.of(np.ravel(node.attrs[key]))
         if not isinstance(node, h5py.Dataset) or not _is_numeric(node.dtype) or not node.size:
             return
-        if "MATLAB_class" not in node.attrs:
-            variables[name] = Variable(node.shape, lambda index: np.asarray(node[index]))
-        elif _MAT_NUMBERS.fullmatch(np.bytes_(node.attrs["MATLAB_class"]).decode()):
+        kind = node.attrs.get("MATLAB_class")
+        if kind is None or matlab_worker.NUMBERS.fullmatch(np.bytes_(kind).decode()):
             # MATLAB's axes are stored in reverse. A transposed covariance would mirror bearings.
-            variables[name] = Variable(node.shape[::-1], lambda index: node[index[::-1]].T)
+            order = slice(None, None, 1 if kind is None else -1)
+            variables[name] = Variable(node.shape[order], node.dtype, partial(reader, name, order))
 
-    try:
-        file = h5py.File(path, "r")
+    with as_damage("HDF5 file"), h5py.File(path, "r") as file:
         visit("", file)
         file.visititems(visit)
-    except (OSError, RuntimeError, KeyError, TypeError) as error:
-        raise ValueError(f"the HDF5 file cannot be read: {error}") from None
     return variables
-
-
-def open_csv(path: Path) -> Variables:
-    """A column for each channel, or a row. A first column headed "time" gives the rate."""
-    table = Table(path)
-    if any(re.search(r"\d[ij]\)?$", cell) for cell in table.rows[-1].cells):
-        return {"": Variable.of(_complex_table(path))}
-    first = next((n for n, row in enumerate(table.rows) if row.numbers >= 2), None)
-    if first is None:
-        raise ValueError("no rows of numbers found")
-    body = table.rows[first:]
-    width = max(len(row.cells) for row in body)
-    start = 0 if body[0][0] else 1  # pandas heads its column of row numbers with nothing
-    if body[0].cells[start:] == [str(n) for n in range(width - start)]:
-        body = body[1:]  # columns headed by their numbers
-    else:
-        start = 0
-    values = np.array(table.values(body, {str(n + 1): n for n in range(start, width)}))
-    heading = table.rows[-len(body) - 1][0].lower() if len(body) < len(table.rows) else ""
-    if not re.fullmatch(r"#? ?(t|time|seconds)([ _]*[(\[]?s[)\]]?)?", heading) or len(body) < 2:
-        return {"": Variable.of(values)}
-    rate = (len(values) - 1) / (values[-1, :1] - values[0, 0])
-    return {"": Variable.of(values[:, 1:]), "rate": Variable.of(rate)}
-
-
-def _complex_table(path: Path) -> NDArray:
-    """As NumPy and MATLAB write it: 1.5+2j or 1.5+2i."""
-    text = re.sub(r"(?<=\d)i\b", "j", path.read_text("utf-8-sig"))
-    return np.loadtxt(text.splitlines(), complex, delimiter="," if "," in text else None, ndmin=2)

@@ -1,4 +1,4 @@
-"""Tables and JSON as spreadsheets save them and people type them."""
+"""Text, tables and JSON as spreadsheets save them and people type them."""
 
 from __future__ import annotations
 
@@ -6,34 +6,61 @@ import csv
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 MAX_TEXT_BYTES = 2**24
 
-_SEPARATORS = ";\t, "  # in order of preference: the first two leave the comma free for decimals
+_SEPARATORS = ";\t|, "  # in order of preference: the first three leave the comma free for decimals
 _SAMPLE_LINES = 200
-_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+_SAMPLE_CHARACTERS = 2000  # of each
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+# Thousands marks that cannot be decimal ones, since another mark follows or they are spaces.
+_GROUPED = re.compile(
+    r"[-+]?\d{1,3}(?:(?:(,)\d{3})+\.\d+|(?:(\.)\d{3})+,\d+|(?:([\xa0\u202f'’])\d{3})+(?:[.,]\d+)?)"
+)
+# Full-width forms, the typographic minus, and what editors leave that is not seen.
+_PLAIN = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | str.maketrans(
+    "−", "-", "\ufeff\u200b\x1a"
+)
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
-def read_text(path: Path) -> str:
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise ValueError(f"a text file may hold up to {MAX_TEXT_BYTES >> 20} MiB")
-    # Only names and titles can be in another encoding, and they are not used.
-    text = path.read_text("utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise ValueError("this is not UTF-8 text: save it as CSV or JSON, in UTF-8")
+def decoded(data: bytes) -> tuple[str, str]:
+    """The text and its encoding: UTF-8, Excel's UTF-16, or Windows-1252."""
+    from bs4 import UnicodeDammit
+
+    found = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    if not found.original_encoding or "\0" in (found.unicode_markup or ""):
+        raise ValueError("the file is empty, or is not text: save it as CSV or JSON, in UTF-8")
+    return found.unicode_markup or "", found.original_encoding
+
+
+def read_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_TEXT_BYTES + 1)
+
+
+def as_text(data: bytes) -> str:
+    if len(data) > MAX_TEXT_BYTES:
+        raise ValueError(
+            f"a geometry or other description may hold up to {MAX_TEXT_BYTES >> 20} MiB"
+        )
+    text = decoded(data)[0].lstrip("\ufeff")
     if not text.strip():
         raise ValueError("the file is empty")
     return text
 
 
-def read_json(path: Path) -> Any:
+def read_text(path: Path) -> str:
+    return as_text(read_bytes(path))
+
+
+def parse_json(data: bytes) -> Any:
     try:
-        return json.loads(read_text(path))
+        return json.loads(as_text(data))
     except json.JSONDecodeError as error:
         raise ValueError(
             f"line {error.lineno}, column {error.colno} is not valid JSON ({error.msg}), "
@@ -43,11 +70,15 @@ def read_json(path: Path) -> Any:
         raise ValueError("the JSON is nested too deeply") from None
 
 
+def read_json(path: Path) -> Any:
+    return parse_json(read_bytes(path))
+
+
 def json_number(value: Any, place: str) -> float:
     """A finite number, which may have been stored as text."""
-    text = str(value).strip()
-    if is_number(text) and "," not in text and math.isfinite(_parse(text)):
-        return _parse(text)
+    text = str(value).translate(_PLAIN).strip()
+    if is_number(text) and "," not in text and math.isfinite(parse_number(text)):
+        return parse_number(text)
     raise ValueError(f"{place} is {json.dumps(value)}, which is not a finite number")
 
 
@@ -55,8 +86,14 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def _parse(cell: str) -> float:
-    return float(cell.replace("−", "-").replace(",", "."))
+def parse_number(cell: str) -> float:
+    return float(cell.replace(",", "."))
+
+
+def words(text: str) -> list[str]:
+    """In lower case, and apart however they were joined: "PosX (µm)" is pos, x and um."""
+    text = re.sub(r"(?<=[a-z])(?=[XYZ](?![a-z]))", " ", text.translate(_PLAIN)).lower()
+    return re.findall(r"[^\W_]+", re.sub("[µμ]", "u", text))
 
 
 @dataclass
@@ -72,11 +109,17 @@ class Row:
         return sum(map(is_number, self.cells))
 
 
-def _split(lines: Iterable[str], separator: str) -> list[Row]:
+def _plain(cell: str) -> str:
+    cell = (cell if cell.isascii() and "\x1a" not in cell else cell.translate(_PLAIN)).strip()
+    grouped = _GROUPED.fullmatch(cell)
+    return cell.replace(grouped[grouped.lastindex or 0], "") if grouped else cell
+
+
+def as_rows(table: Iterable[Iterable[str]], first_line: int = 1) -> list[Row]:
+    """Those that are not blank."""
     rows = []
-    for number, line in enumerate(lines, start=1):
-        (cells,) = csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)
-        cells = [cell.strip() for cell in cells]
+    for number, line in enumerate(table, start=first_line):
+        cells = list(map(_plain, line))
         while cells and not cells[-1]:
             cells.pop()
         if cells:
@@ -84,35 +127,58 @@ def _split(lines: Iterable[str], separator: str) -> list[Row]:
     return rows
 
 
-class Table:
-    """The rows of a text file that are not blank, split at the separator that yields numbers."""
+def split(lines: Iterable[str], separator: str, first_line: int = 1) -> list[Row]:
+    def cells(line: str) -> list[str]:
+        if separator == " " and '"' not in line:
+            return line.split()
+        return next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
 
-    def __init__(self, path: Path) -> None:
-        lines = read_text(path).splitlines()
-        sample = lines[:_SAMPLE_LINES]
-        try:
-            self.separator = max(
-                _SEPARATORS, key=lambda s: sum(row.numbers >= 2 for row in _split(sample, s))
-            )
-            self.rows = _split(lines, self.separator)
-        except csv.Error as error:
-            raise ValueError(f"this is not a table: {error}") from None
+    try:
+        return as_rows(map(cells, lines), first_line)
+    except csv.Error as error:
+        raise ValueError(f"this is not a table: {error}") from None
 
-    def values(self, rows: list[Row], columns: dict[str, int]) -> list[list[float]]:
-        """The numbers in the named columns. The decimal mark may be a point or a comma."""
-        cells = [(row, name, row[column]) for row in rows for name, column in columns.items()]
-        for row, name, cell in cells:
-            if not is_number(cell):
-                found = f"{cell!r} is not a number" if cell else "the value is missing"
-                raise ValueError(f"line {row.line}, column {name}: {found}")
-        commas = [(row, cell) for row, _, cell in cells if "," in cell]
-        if commas and (
-            any("." in cell for *_, cell in cells)
-            or (self.separator != ";" and all(_MAYBE_THOUSANDS.fullmatch(c) for _, c in commas))
-        ):
-            row, cell = commas[0]
-            raise ValueError(
-                f"line {row.line}: the comma in {cell!r} could mark decimals or thousands: "
-                "write every number with a decimal point and no thousands mark"
-            )
-        return [[_parse(row[column]) for column in columns.values()] for row in rows]
+
+def find_separator(lines: Sequence[str], is_value: Callable[[str], bool]) -> str:
+    """The one that gives the most rows of several values, with the least else in them."""
+    sample = [line[:_SAMPLE_CHARACTERS] for line in lines if line.strip()][-_SAMPLE_LINES:]
+
+    def merit(separator: str) -> tuple[int, int]:
+        counts = [(sum(map(is_value, r.cells)), len(r.cells)) for r in split(sample, separator)]
+        several = [(values, cells) for values, cells in counts if values >= 2]
+        return len(several), sum(values - cells for values, cells in several)
+
+    return max(_SEPARATORS, key=merit)
+
+
+def join_heading(cells: list[str]) -> list[str]:
+    """Where spaces separate the columns, "# x (m) y (m)" is still two cells."""
+    return re.sub(r" (?=[(\[])", "", " ".join(cells)).lstrip("#%").split()
+
+
+def decimal_mark(cells: Iterable[tuple[int, str]], separator: str) -> str | None:
+    """Of numbers, each with its line. None if they are all whole."""
+    marked = [(line, cell) for line, cell in cells if "," in cell or "." in cell]
+    commas = [(line, cell) for line, cell in marked if "," in cell]
+    if commas and (
+        len(commas) < len(marked)
+        or (separator != ";" and all(_MAYBE_THOUSANDS.fullmatch(cell) for _, cell in commas))
+    ):
+        raise ValueError(
+            f"line {commas[0][0]}: the comma in {commas[0][1]!r} could mark decimals or thousands: "
+            "write every number with a decimal point and no thousands mark"
+        )
+    return "," if commas else "." if marked else None
+
+
+def not_a_number(row: Row, column: int, name: object) -> ValueError:
+    found = f"{row[column]!r} is not a number" if row[column] else "the value is missing"
+    return ValueError(f"line {row.line}, column {name}: {found}")
+
+
+def is_summary(cell: str) -> bool:
+    """Whether this labels a row that a spreadsheet has computed from the others."""
+    names = "total totals sum subtotal mean average avg median min max minimum maximum std stdev "
+    names += "count centroid summe gesamt mittelwert somme moyenne"
+    found = set(words(cell)) - {"grand", "of", "all"}
+    return bool(found) and found <= set(names.split())

@@ -146,8 +146,8 @@ def _cut(settings: PipelineSettings, blocks: Iterable[Any]) -> Iterator[tuple[An
 
     def reports() -> Iterator[Report]:
         for block in blocks:
-            for start in range(0, len(block), step):
-                yield from pipeline.push(block[start : start + step])
+            for piece in np.split(block, range(step, len(block), step)) if len(block) else [block]:
+                yield from pipeline.push(piece)
         yield from pipeline.flush()
 
     for _ in reports():
