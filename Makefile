@@ -10,7 +10,7 @@ PYTEST := .venv/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -g
 C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 
-.PHONY: demo test lint tidy sanitize coverage build clean
+.PHONY: demo test lint tidy sanitize coverage floors build clean
 
 demo: build
 	@.venv/bin/pydoa demo
@@ -43,6 +43,14 @@ coverage: .venv/.lint
 		--cov-report=term-missing:skip-covered
 	.venv/bin/gcovr --filter csrc/ --fail-under-line 95 --gcov-suspicious-hits-threshold 0 \
 		build/coverage
+
+# The quick tests on the lowest versions that pyproject.toml allows, in an environment of their own.
+floors: .venv/.test
+	$(PYTHON) -m venv --clear build/floors
+	.venv/bin/python -m tools.floors > build/floors/lowest.txt
+	KISSFFT_SOURCE_DIR="$(firstword $(abspath $(wildcard $(BUILD)/csrc/kissfft/kissfft-*/.)))" \
+		$(subst .venv,build/floors,$(INSTALL)) --no-compile --constraint build/floors/lowest.txt ".[test]"
+	$(subst .venv,build/floors,$(PYTEST)) -m "not slow and not toolchain"
 
 # Rebuilds what a C edit has changed.
 build: $(BUILD)/.installed

@@ -68,6 +68,9 @@ def test_a_host_build_with_ofast_beside_a_fixed_point_kiss_fft(program, fft, tmp
     printed = check(f"sim:{folder}/pydoa-sim -")
     assert "zoom-fft" in printed
     assert "skip" not in printed
+    run("cmake", "--install", folder, "--prefix", tmp_path / "prefix")
+    for place in folder, tmp_path / "prefix/share/doc/doa":
+        assert "Mark Borgerding" in (place / "kissfft-notice.txt").read_text()
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import venv
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,13 @@ def distributions(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
     run(sys.executable, "-m", "build", "--outdir", folder, ROOT)
     return {"wheel": next(folder.glob("*.whl")), "sdist": next(folder.glob("*.tar.gz"))}
+
+
+@pytest.mark.slow
+def test_the_wheel_has_kiss_ffts_notice(distributions):
+    with zipfile.ZipFile(distributions["wheel"]) as wheel:
+        (name,) = [name for name in wheel.namelist() if name.endswith("kissfft-notice.txt")]
+        assert b"Mark Borgerding" in wheel.read(name)
 
 
 @pytest.mark.slow

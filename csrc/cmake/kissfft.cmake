@@ -108,3 +108,8 @@ file(CONFIGURE OUTPUT "${kissfft_work}/doa_kiss_fft.c" CONTENT [[
 target_sources(doa PRIVATE "${kissfft_work}/doa_kiss_fft.c")
 target_include_directories(doa SYSTEM PRIVATE "${kissfft_work}/own")
 target_compile_definitions(doa PRIVATE DOA_HAVE_KISSFFT)
+
+# Its licence asks for a notice with every binary: this lies beside images, and is installed.
+set(kissfft_notice "${CMAKE_CURRENT_LIST_DIR}/kissfft-notice.txt")
+configure_file("${kissfft_notice}" "${CMAKE_BINARY_DIR}/kissfft-notice.txt" COPYONLY)
+install(FILES "${kissfft_notice}" DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/doa")
