@@ -174,8 +174,8 @@ def joined(files: list[File]) -> dict[File, str]:
     return texts
 
 
-def kiss_fft(source: Path) -> tuple[str, str]:
-    """KISS FFT as the library wraps it, and its licence."""
+def kiss_fft(source: Path) -> str:
+    """KISS FFT as the library wraps it."""
     paths: list[Path] = []
 
     def inlined(path: Path) -> str:
@@ -189,9 +189,7 @@ def kiss_fft(source: Path) -> tuple[str, str]:
     text = source.read_text("utf-8").replace(
         KISS_FFT, inlined(source.parent / "own/doa_kiss_fft.h")
     )
-    notices = [paths[-1].with_name("COPYING"), paths[-1].parent / "LICENSES/BSD-3-Clause"]
-    licence = "\n".join(notice.read_text("utf-8") for notice in notices if notice.exists())
-    return f"\n/* ---- KISS FFT ---- */\n{text}\n", licence
+    return f"\n/* ---- KISS FFT ---- */\n{text}\n"
 
 
 def comment(*paragraphs: str) -> str:
@@ -206,7 +204,7 @@ def main(folder: str, fingerprint_header: str, kiss_source: str = "") -> None:
     tops = list(map(load, sorted([*LIBRARY.glob("include/doa/*.h"), *sources])))
     files = list(dict.fromkeys(each for file in tops for each in [*file.headers, file]))
     texts = joined(files)
-    kiss, kiss_licence = kiss_fft(Path(kiss_source)) if kiss_source else ("", "")
+    kiss = kiss_fft(Path(kiss_source)) if kiss_source else ""
     fingerprint = Path(fingerprint_header).read_text("utf-8")
 
     def part(chosen: dict[File, str], home: Path) -> list[File]:
@@ -223,7 +221,7 @@ def main(folder: str, fingerprint_header: str, kiss_source: str = "") -> None:
         "Define DOA_SMALL=1 to keep only the method auto and the best back end, and DOA_DEVICE to\n"
         "add the device application. Either must be defined for doa.c and its users alike.",
         (ROOT / "LICENSE").read_text("utf-8"),
-        kiss_licence,
+        (LIBRARY / "cmake" / "kissfft-notice.txt").read_text("utf-8") if kiss else "",
     )
     public = {file: f"\n{file.text}" for file in files if file.is_public}
     header = [notice, "#ifndef DOA_H\n#define DOA_H\n\n", fingerprint]

@@ -17,7 +17,8 @@ from test_stream import assert_agree
 
 import pydoa
 from pydoa.demodulator import Gap
-from pydoa.files import Recording, heard
+from pydoa.files import Recording, heard, open_recording
+from pydoa.files.gaps import mended
 from pydoa.link import LinkError, Listener, ports
 from pydoa.link import listener as listener_module
 from pydoa.link.adc import write_played
@@ -163,16 +164,17 @@ def test_settings_for_other_channels_are_refused():
 
 @pytest.mark.parametrize("options", ["--record b.wav", "--on-host"])
 def test_a_slow_line_gets_the_samples_around_each_ping(cli, options):
-    samples = sound(3, pings=True)
+    samples = sound(3, pings=True) // 8 + 2048  # as an unsigned ADC of 12 bits gives them
     soundfile.write("a.wav", samples, RATE)
     line = f"{SQUARE} --pings --format json"
     done = cli(f"listen --port sim --baud 115200 --adc a.wav {line} {options}")
     assert "only those around pings" in done.stderr and "lost: nothing" in done.stderr
     expected = results(cli(f"estimate a.wav {line}"))
-    for got in [results(done)]:
+    heard_again = [results(cli(f"estimate b.wav {line}"))] if "b.wav" in options else []
+    for got in [results(done), *heard_again]:
         assert [p["time"] for p in got] == pytest.approx([p["time"] for p in expected], abs=1e-4)
         assert [p["sources"][0]["azimuth"] for p in got] == pytest.approx([AZIMUTH] * 6, abs=0.5)
-    if "b.wav" in options:
+    if heard_again:
         kept = soundfile.read("b.wav", dtype="int16")[0]
         rows = np.flatnonzero(kept.any(axis=1))
         np.testing.assert_array_equal(kept[rows], samples[rows])
@@ -193,7 +195,12 @@ def test_a_damaged_line_gives_counted_gaps_and_no_wrong_bearing(tmp_path, on_hos
     for first, missing in gaps:
         expected[first : first + missing] = 0
     np.testing.assert_array_equal(soundfile.read(tmp_path / "b.wav", dtype="int16")[0], expected)
-    if not on_host:
+    if on_host:
+        settings = PipelineSettings(SETTINGS, "int16", RATE)
+        pieces = mended(open_recording(tmp_path / "b.wav", 4).pieces(), settings)
+        again = list(Pipeline(settings).run(pieces))
+        assert [report.sample for report in again] == [report.sample for report in reports]
+    else:
         frames = list(Pipeline(PipelineSettings(SETTINGS, "int16", RATE)).run([samples]))
         assert len(reports) + losses.reports == len(frames)
 
@@ -345,6 +352,39 @@ def test_a_recording_grows_past_four_gibibytes(tmp_path):
         file.seek(far)
         np.testing.assert_array_equal(file.read(dtype="int16"), samples)
     (tmp_path / "a.wav").unlink()
+
+
+def test_a_recording_is_read_with_its_gaps_and_its_exact_rate(tmp_path):
+    path, samples = tmp_path / "a.wav", sound(3)
+    with heard.Recorder(path, 4, "int16", 20.83) as recorder:
+        for first, end in (3, 100), (101, 60_000), (140_000, 144_000):
+            recorder.write(first, samples[first:end], datetime.now(timezone.utc))
+        recorder.skip_to(144_005)
+
+    def read():
+        recording = open_recording(path, 4)
+        return recording.rate, [p.missing for p in recording.pieces() if isinstance(p, Gap)]
+
+    assert read() == (20.83, [3, 1, 80_000, 5])
+    kept = np.concatenate([samples[3:100], samples[101:60_000], samples[140_000:]])
+    np.testing.assert_array_equal(open_recording(path, 4).read(), kept)
+
+    notes = heard.notes_path(path)
+    notes.write_text((text := notes.read_text())[:-4])
+    assert read() == (20.83, [3, 1, 80_000])
+    for old, new, message in [('n": 1', 'n": 2', "version"), ("60000", "6", "at line 4")]:
+        notes.write_text(text.replace(old, new))
+        with pytest.raises(ValueError, match=message):
+            read()
+    soundfile.write(path, samples, RATE)
+    assert read() == (RATE, [])
+
+
+def test_bare_samples_from_a_serial_line_are_refused(cli):
+    near, far = os.openpty()
+    with os.fdopen(near), os.fdopen(far):
+        done = cli(f"estimate {os.ttyname(far)} --raw uint16 --rate {RATE} {SQUARE}", status=1)
+    assert "pydoa listen" in done.stderr
 
 
 def resident_bytes():

@@ -6,18 +6,27 @@ A gap is left in the file as silence, so that every program finds each sample at
 from __future__ import annotations
 
 import json
+import re
 import struct
 import warnings
+from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import datetime
-from itertools import count
+from itertools import count, islice
+from operator import index
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pydoa.demodulator import Gap
+from pydoa.files.recording import Recording, as_damage
+
 VERSION = 1
+_HEADER_BYTES = 256  # within which the date lies
+_NEVER = 2**63
 _UNKNOWN = 2**32 - 1  # a size that RF64 gives elsewhere
 _PCM, _FLOAT = 1, 3
 
@@ -28,6 +37,52 @@ def notes_path(path: Path) -> Path:
 
 def _chunk(name: bytes, body: bytes) -> bytes:
     return name + struct.pack("<I", len(body)) + body
+
+
+def with_gaps(recording: Recording, path: Path) -> Recording:
+    """The recording with its gaps and its exact rate, if their list lies beside it."""
+    if not (path.is_file() and notes_path(path).is_file()):
+        return recording
+    with path.open("rb") as sound, notes_path(path).open("rb") as notes:
+        start = re.search(rb"ICRD....([^\0]+)", sound.read(_HEADER_BYTES), re.DOTALL)
+        head = notes.readline()
+    if not start or start[1] not in head:  # the list is another file's
+        return recording
+    facts = json.loads(head)
+    if facts.get("version") != VERSION:
+        raise ValueError(f"{notes_path(path)} is not of version {VERSION}: upgrade pydoa")
+
+    def pieces() -> Iterator[NDArray]:
+        gaps, at = _listed_gaps(notes_path(path)), 0
+        first, end = next(gaps)
+        for block in recording.pieces():
+            while len(block):
+                if at == first:
+                    yield Gap.of(end - first, recording.channels, recording.format)
+                taken = min(len(block), (first if at < first else end) - at)
+                if at < first:
+                    yield block[:taken]
+                block, at = block[taken:], at + taken
+                if at == end:
+                    first, end = next(gaps)
+
+    return replace(recording, rate=facts.get("rate", recording.rate), pieces=pieces)
+
+
+def _listed_gaps(path: Path) -> Iterator[tuple[int, int]]:
+    """Where each gap starts and ends, and last one that no recording reaches."""
+    end = 0
+    with path.open("rb") as notes:
+        for number, line in islice(enumerate(notes, 1), 1, None):
+            if not line.endswith(b"\n"):  # the power failed within it
+                break
+            with as_damage(f"list of gaps, {path.name}, at line {number},"):
+                gap = json.loads(line)
+                first, missing = index(gap["sample"]), index(gap["missing"])
+                if first < end or missing < 1:
+                    raise ValueError("the gaps are not in order")
+            yield first, (end := first + missing)
+    yield _NEVER, _NEVER
 
 
 class Recorder(ExitStack):
@@ -57,12 +112,12 @@ class Recorder(ExitStack):
         self._file.write(block.tobytes())
         self._grow(first + len(block))
 
-    def skip_to(self, index: int) -> None:
+    def skip_to(self, end: int) -> None:
         """Ends the file in a gap up to this index, unless it is that long already."""
-        if self._start and index > self._length:
-            self._note(sample=self._length, missing=index - self._length)
-            self._file.truncate(len(self._header()) + index * self._sample_bytes)
-            self._grow(index)
+        if self._start and end > self._length:
+            self._note(sample=self._length, missing=end - self._length)
+            self._file.truncate(len(self._header()) + end * self._sample_bytes)
+            self._grow(end)
 
     def _open(self, start: datetime) -> None:
         if self.path.exists():

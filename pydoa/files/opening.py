@@ -18,6 +18,7 @@ from pydoa.files import containers, sigmf
 from pydoa.files.arrays import from_arrays
 from pydoa.files.audio import open_audio
 from pydoa.files.counts import as_samples
+from pydoa.files.heard import with_gaps
 from pydoa.files.raw import RAW_TYPES, format_of, open_raw
 from pydoa.files.recording import (
     STANDARD_INPUT,
@@ -100,7 +101,7 @@ def open_recordings(
         found = stored(path)
         is_paired = found.channels == 2 * channels or (found.channels, len(paths)) == (2, channels)
         is_too_high = frequency and 2 * frequency >= (rate or found.rate or math.inf)
-        return [[as_samples(found, bits, iq or bool(is_paired and is_too_high))]]
+        return [[with_gaps(as_samples(found, bits, iq or bool(is_paired and is_too_high)), path)]]
 
     opened = []
     for path in paths:

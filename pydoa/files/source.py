@@ -57,6 +57,12 @@ class Input:
         self.is_file = path != STANDARD_INPUT and path.is_file()
         if not self.is_file:
             self._pipe = Source(sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb"))
+            if path != STANDARD_INPUT and self._pipe.stream.isatty():
+                self._pipe.stream.close()
+                raise ValueError(
+                    "one byte lost on a serial line would shift the channels of all later samples: "
+                    "have the board frame them with the sender, and use `pydoa listen`"
+                )
 
     @contextmanager
     def open(self) -> Iterator[Source]:

@@ -10,13 +10,16 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pydoa._native import ffi, lib
+from pydoa.demodulator import Gap
 from pydoa.errors import DoaError, check
 from pydoa.files import Recording
+from pydoa.files.gaps import mended
 from pydoa.files.heard import Recorder
 from pydoa.link import budget
 from pydoa.link.adc import Adc
@@ -122,7 +125,6 @@ class Listener:
         if seconds is not None:
             length = max(round(positive(seconds, "seconds") * (settings.sample_rate or 0)), 1)
         send = self._choose(settings, not on_host, bool(on_host or record or on_samples))
-        pipeline = Pipeline(settings) if on_host else None
         timeline = Timeline(self.adc, bool(send & lib.DOA_SEND_SAMPLES), length)
         self.losses, self.start, self.seconds = timeline.losses, None, 0.0
         self.around_pings = bool(send & lib.DOA_SEND_PINGS)
@@ -133,23 +135,28 @@ class Listener:
                 description = self.adc.channels, self.adc.format, settings.sample_rate or 0
                 recorder = stack.enter_context(Recorder(record, *description))
             stack.callback(self._hang_up)
-            taken = 0
-            for event in self._events(timeline, settings, send):
-                if isinstance(event, Report):
-                    yield event
-                    continue
-                first, block = event
-                if recorder and self.start:
-                    recorder.write(first, block, self.start)
-                if on_samples:
-                    on_samples(first, block)
-                if pipeline:
-                    yield from pipeline.gap(first - taken) if first > taken else ()
-                    yield from pipeline.push(block)
-                taken = first + len(block)
-            if recorder and timeline.continuous:
-                recorder.skip_to(timeline.delivered)
-            yield from pipeline.flush() if pipeline else ()
+
+            def heard() -> Iterator[Any]:
+                """Blocks and gaps to compute from, or else the device's reports."""
+                taken = 0
+                for event in self._events(timeline, settings, send):
+                    if isinstance(event, Report):
+                        yield event
+                        continue
+                    first, block = event
+                    if recorder and self.start:
+                        recorder.write(first, block, self.start)
+                    if on_samples:
+                        on_samples(first, block)
+                    if on_host and first > taken:
+                        yield Gap.of(first - taken, self.adc.channels, self.adc.format)
+                    if on_host:
+                        yield block
+                    taken = first + len(block)
+                if recorder and timeline.continuous:
+                    recorder.skip_to(timeline.delivered)
+
+            yield from Pipeline(settings).run(mended(heard(), settings)) if on_host else heard()
 
     def _fitted(self, settings: Settings | PipelineSettings) -> PipelineSettings:
         if isinstance(settings, Settings):

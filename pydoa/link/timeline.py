@@ -16,7 +16,6 @@ from pydoa.report import Report
 _STREAM = struct.Struct("<QIIII")  # doa_wire_stream, up to its ADC
 _WORD = 1 << 32
 _REMEMBERED = 256  # packets, by which a line's repeat is told from a sender's restart
-_SHORTEST_RESTART = 64  # samples, so that its zeros in a recording are seen to be a gap
 _LONGEST_RUN = 1 << 52  # samples
 
 
@@ -138,9 +137,7 @@ class Timeline:
     def _place(self, packet: Packet, stream: Stream, now: float) -> int:
         """Where the device's sample 0 lies."""
         if self._heard_at is not None:
-            away = max(
-                round((now - self._heard_at) * self.adc.rate) - stream.sample, _SHORTEST_RESTART
-            )
+            away = max(round((now - self._heard_at) * self.adc.rate) - stream.sample, 1)
             if not self.continuous:
                 self._lose(away)
             return self.position + away
