@@ -247,24 +247,25 @@ class Listener:
 
     def _arrivals(self, timeline: Timeline) -> Iterator[list[Packet]]:
         """Packets until the end. A device is prompted when silent, which shows a restart."""
-        waited = silent = 0.0  # time in reads alone, since the caller may be slow
-        stop_by = prompt_at = math.inf
+        clock = 0.0  # runs only during reads, since the caller may be slow
+        prompt_at, progressed, stop_by = _PROMPT, 0.0, math.inf
         while not timeline.ended:
-            now = time.monotonic()
             if self._stopping and stop_by == math.inf:
-                stop_by, prompt_at = now + (0 if self.is_sender else _SECONDS_TO_STOP), now
-            if now >= stop_by:
+                prompt_at, stop_by = clock, clock + (0 if self.is_sender else _SECONDS_TO_STOP)
+            if clock >= stop_by:
                 return
-            if now >= prompt_at or silent >= _PROMPT:
+            if clock >= prompt_at:
                 self._prompt(lib.DOA_WIRE_STOP if self._stopping else lib.DOA_WIRE_STATUS)
-                silent, prompt_at = 0.0, now + _PROMPT if self._stopping else math.inf
+                prompt_at = clock + _PROMPT
+            before, reached = time.monotonic(), (timeline.position, timeline.delivered)
             packets = self._channel.hear(_PROMPT)
-            elapsed = time.monotonic() - now
-            reached = timeline.position, timeline.delivered
+            clock += time.monotonic() - before
             yield packets
-            silent = 0.0 if packets else silent + elapsed
-            waited = waited + elapsed if reached == (timeline.position, timeline.delivered) else 0
-            if waited > self.timeout and not timeline.ended:
+            if packets and not self._stopping:
+                prompt_at = clock + _PROMPT
+            if reached != (timeline.position, timeline.delivered):
+                progressed = clock
+            if clock - progressed > self.timeout and not timeline.ended:
                 raise LinkError(
                     f"no new samples have come from {self.name} for {self.timeout:g} s: "
                     "check its ADC, its power and the line"
