@@ -1,4 +1,4 @@
-"""What a user should know of a recording of real samples, beyond its reports."""
+"""What a user should know of a recording of samples, beyond its reports."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class Survey:
 
     def warnings(self) -> list[str]:
         """Sentences for the user, once the recording has ended."""
-        if self.settings.format not in REAL_FORMATS:
+        if not self.settings.is_filtered:
             return []
         return [text for text in (self._on_the_length(), self._on_the_carrier()) if text]
 
@@ -107,7 +107,7 @@ class Survey:
         return None
 
     def _on_the_carrier(self) -> str | None:
-        if self._found > self._reports // 20:
+        if self._found > self._reports // 20 or self.settings.format not in REAL_FORMATS:
             return None
         carrier, half = self.settings.carrier, self.settings.band.bandwidth / 2
         strongest = self.strongest_frequency()

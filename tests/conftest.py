@@ -1,5 +1,6 @@
 """Fixtures that several test files share."""
 
+import json
 import os
 import shlex
 import shutil
@@ -67,6 +68,17 @@ def cli(tmp_path, monkeypatch):
             result.output
         )
         return result
+
+    return run
+
+
+@pytest.fixture
+def estimate(cli):
+    """Runs `pydoa estimate`, and gives its frames."""
+
+    def run(line, **options):
+        printed = cli(f"estimate {line} --format json", **options).stdout
+        return [json.loads(frame) for frame in printed.splitlines()]
 
     return run
 

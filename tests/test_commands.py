@@ -26,15 +26,6 @@ TRUTH = [(-37.5, 9.5), (-12.6, -0.5), (8.2, -10.5), (32.6, -20.6)]
 PYDOA = [sys.executable, "-m", "pydoa"]
 
 
-@pytest.fixture
-def estimate(cli):
-    def run(line, **options):
-        printed = cli(f"estimate {line} --format json", **options).stdout
-        return [json.loads(frame) for frame in printed.splitlines()]
-
-    return run
-
-
 def has_sources(frame, truth=TRUTH, within=1.0):
     found = sorted((source["azimuth"], source["elevation"]) for source in frame["sources"])
     return len(found) == len(truth) and np.allclose(found, truth, atol=within)

@@ -44,15 +44,6 @@ def baseband(frequency=6000, offset=0, length=2000, rate=1000, azimuth=20):
     return (0.4 * np.exp(2j * np.pi * turns) + noise).astype(np.complex64)
 
 
-@pytest.fixture
-def estimate(cli):
-    def run(line, **options):
-        printed = cli(f"estimate {line} --format json", **options).stdout
-        return [json.loads(frame) for frame in printed.splitlines()]
-
-    return run
-
-
 def assert_right(frames, share=0.95, degrees=0.4):
     found = [[source["azimuth"] for source in frame["sources"]] for frame in frames]
     assert np.mean([one == pytest.approx([20], abs=degrees) for one in found]) >= share, found
@@ -229,6 +220,15 @@ def test_pairs_of_i_and_q(cli, estimate):
     # Real samples at this rate could not hold the carrier, so these must be pairs.
     soundfile.write("b.wav", baseband(offset=150).view("f"), 1000)
     assert_right(estimate(f"b.wav {LINE}"))
+    assert "read as pairs" in cli(f"estimate b.wav {LINE}").stderr
+
+
+def test_a_complex_stream_that_is_too_short_for_its_filter_says_so(cli, estimate):
+    np.save("a.npy", baseband(length=200))
+    assert_right(estimate(f"a.npy {LINE} --rate 1000 --bandwidth 20"))
+    assert "too short" in cli(f"estimate a.npy {LINE} --rate 1000 --bandwidth 20").stderr
+    np.save("a.npy", baseband(length=20))
+    assert "record for" in cli(f"estimate a.npy {LINE} --rate 1000 --channel-delay 1e-4").stderr
 
 
 @pytest.mark.parametrize("kind", ["i2", "u2", "i4", "u4", ">u4", "i8", "u8", "f8"])

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pydoa.cli import formats, inputs
 from pydoa.cli.display import Display
 from pydoa.cli.pictures import picture
-from pydoa.demodulator import REAL_FORMATS, Gap
+from pydoa.demodulator import Gap
 from pydoa.estimator import Estimator
 from pydoa.files import Recording, output
 from pydoa.files.gaps import mended
@@ -126,9 +126,7 @@ class Job:
             # The parts of a retuned recording count their frames on.
             is_part = recording.carrier != before.carrier and recording.name == before.name
             first = self.last[0].frame + 1 if is_part else 0
-            survey = (
-                Survey(settings) if recording.format in REAL_FORMATS and not self.live else None
-            )
+            survey = Survey(settings) if settings.is_filtered and not self.live else None
             task = Task(
                 recording, settings, self._read(recording, settings, display, survey), self.averaged
             )

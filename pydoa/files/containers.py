@@ -174,3 +174,11 @@ def open_hdf5(path: Path) -> Variables:
         visit("", file)
         file.visititems(visit)
     return variables
+
+
+CONTAINERS = {
+    ".npy": open_npy,
+    ".npz": open_npz,
+    ".mat": open_mat,
+    **dict.fromkeys([".h5", ".hdf5", ".hdf"], open_hdf5),
+}

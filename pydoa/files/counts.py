@@ -87,10 +87,9 @@ class _Pairs:
 
 def as_samples(stored: Recording, bits: int | None, iq: bool) -> Recording:
     """The recording with its blocks in their format. With `iq`, its real channels are in pairs."""
-    if stored.format == "frames":
-        check_bits(bits, stored.format)
-        return stored
     check_bits(bits, stored.format)
+    if stored.format == "frames":
+        return stored
     if bits == 8 * np.dtype(stored.format).itemsize and stored.format != "float32":
         bits = None
     recording, is_paired = replace(stored, bits=bits), iq and stored.format in REAL_FORMATS

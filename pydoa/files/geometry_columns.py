@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from pydoa.files import units
 from pydoa.files.geometry_axes import Axis, axes_of, axis_of, degrees, from_globe
@@ -25,6 +25,12 @@ Values = NDArray[np.float64]
 class Located(NamedTuple):
     positions: Values  # in metres
     has_unit: bool  # whether the source states one
+    facing: list[float] | None = None
+
+    @classmethod
+    def scaled(cls, positions: ArrayLike, metres: float | None) -> Located:
+        """From positions in a unit of so many metres, if that is known."""
+        return cls(np.multiply(positions, metres or 1.0), metres is not None)
 
 
 def _length(cell: str) -> tuple[str, str | None]:
@@ -64,13 +70,15 @@ class Body:
     def under(self, header: Row) -> Located:
         axes = axes_of(header.cells)
         named = [axis.along for axis in axes.values()]
+        if not axes:
+            raise ValueError(f"{NAME_THEM}, not {', '.join(header.cells)}")
         if len(set(named)) < len(named):
             raise ValueError(f"line {header.line} names an axis twice")
         angles = [n for n, axis in axes.items() if axis.family == "globe"]
         columns = {header[n].lstrip("#% "): n for n in axes if n not in angles}
         stated = [axes[n].unit for n in columns.values()]
-        if not any(map(holds_number, (top := self.rows[0]).cells)) and all(top[n] for n in axes):
-            stated = [axes[n].unit if top[n] == "-" else top[n] for n in columns.values()]
+        if not any(map(holds_number, (top := self.rows[0]).cells)) and any(top[n] for n in axes):
+            stated = [axes[n].unit if top[n] in ("", "-") else top[n] for n in columns.values()]
             del self.rows[0]  # a row of units
         if not angles:
             self._drop_totals(columns)
@@ -80,7 +88,7 @@ class Body:
         for row, column in np.argwhere(np.isnan(scales)):
             if unit := by_row[row] or stated[column]:
                 scales[row, column] = units.metres(unit)
-        lengths, has_unit = self._in_metres(values, scales)
+        lengths, has_unit, _ = self._in_metres(values, scales)
         positions = np.zeros((len(self.rows), 3))
         for n, along in zip(columns.values(), lengths.T, strict=True):
             positions[:, axes[n].along] += axes[n].sign * along

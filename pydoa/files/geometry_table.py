@@ -7,8 +7,9 @@ import re
 from pydoa.files import units
 from pydoa.files.geometry_axes import axes_of, axis_of
 from pydoa.files.geometry_columns import NAME_THEM, Body, Located, holds_number
-from pydoa.files.text import Row, is_summary, join_heading
+from pydoa.files.text import Row, is_summary, join_heading, words
 
+_CORNER = {"sensor", "name", "position", "positions", "unit", "units"}
 _UNNAMED = re.compile(r"(v|var|col|column) ?\d", re.IGNORECASE)  # as R and MATLAB head columns
 
 
@@ -30,7 +31,10 @@ def _is_footnote(row: Row, separator: str) -> bool:
 def _turned(rows: list[Row]) -> list[Row]:
     """If there is a row for each axis, those rows become columns."""
     labelled = [row for row in rows if axis_of(row[0]) and row.numbers >= 2]
-    if not axes_of([row[0] for row in labelled]) or any(axes_of(row.cells) for row in rows):
+    axes = axes_of([row[0] for row in labelled]).values()
+    # Sensors may be called north and east, or port and starboard.
+    are_sensors = all(r.numbers == 3 for r in labelled) and all(a.family != "letters" for a in axes)
+    if not axes or are_sensors or any(axes_of(row.cells) for row in rows):
         return rows
     notes = [Row(row.line, ["#", *row.cells]) for row in rows if row not in labelled]
     width = max(len(row.cells) for row in labelled)
@@ -48,10 +52,11 @@ def _as_header(row: Row, width: int, separator: str) -> tuple[Row, str]:
     """The headings, and the words beside them, as in "# positions x y z in mm"."""
     cells = join_heading(row.cells) if separator == " " else row.cells
     if separator == " " and len(cells) > width == len(axes := axes_of(cells)):
-        words = [cell for n, cell in enumerate(cells) if n not in axes]
-        return Row(row.line, [cells[n] for n in sorted(axes)]), " ".join(words)
-    corner = [cell for cell in cells[:1] + cells[width:] if not axis_of(cell)]
-    return Row(row.line, cells), " ".join(corner)
+        beside = [cell for n, cell in enumerate(cells) if n not in axes]
+        return Row(row.line, [cells[n] for n in sorted(axes)]), " ".join(beside)
+    # The corner heads the sensors' names, and may hold the unit of the whole table.
+    corner = [cell for cell in cells[:1] if set(words(cell)) <= {*units.METRES, *_CORNER}]
+    return Row(row.line, cells), " ".join(corner + cells[width:])
 
 
 def from_rows(rows: list[Row], separator: str) -> Located:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,9 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydoa.demodulator import REAL_FORMATS, Gap
-from pydoa.files import containers, sigmf
+from pydoa.files import sigmf
 from pydoa.files.arrays import from_arrays
 from pydoa.files.audio import open_audio
+from pydoa.files.containers import CONTAINERS
 from pydoa.files.counts import as_samples
 from pydoa.files.heard import with_gaps
 from pydoa.files.raw import RAW_TYPES, format_of, open_raw
@@ -32,12 +34,6 @@ from pydoa.files.recording import (
 from pydoa.files.tables import open_table
 from pydoa.settings import positive
 
-_CONTAINERS = {
-    ".npy": containers.open_npy,
-    ".npz": containers.open_npz,
-    ".mat": containers.open_mat,
-    **dict.fromkeys([".h5", ".hdf5", ".hdf"], containers.open_hdf5),
-}
 _TABLES = {".csv", ".tsv", ".tab", ".txt", ".lvm", ".asc"}
 _AUDIO = {".wav", ".flac", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".caf", ".au"}
 
@@ -82,8 +78,8 @@ def open_recordings(
         if raw:
             is_real = format_of(RAW_TYPES.get(raw, "f4")) in REAL_FORMATS
             return open_raw(path, channels * (2 if iq and is_real else 1), raw)
-        if suffix in _CONTAINERS:
-            found: Any = _CONTAINERS[suffix](path)
+        if suffix in CONTAINERS:
+            found: Any = CONTAINERS[suffix](path)
         else:
             is_table = suffix in _TABLES
             found = (
@@ -101,7 +97,13 @@ def open_recordings(
         found = stored(path)
         is_paired = found.channels == 2 * channels or (found.channels, len(paths)) == (2, channels)
         is_too_high = frequency and 2 * frequency >= (rate or found.rate or math.inf)
-        return [[with_gaps(as_samples(found, bits, iq or bool(is_paired and is_too_high)), path)]]
+        is_implied = bool(is_paired and is_too_high and found.format in REAL_FORMATS)
+        if is_implied and not iq:
+            reason = f"real samples at their rate cannot hold {frequency:g} Hz"
+            warnings.warn(
+                f"the channels are read as pairs of I and Q, since {reason}", stacklevel=1
+            )
+        return [[with_gaps(as_samples(found, bits, iq or is_implied), path)]]
 
     opened = []
     for path in paths:

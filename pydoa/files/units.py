@@ -22,12 +22,19 @@ METRES = {
     ]
     for name in names.split()
 }
+_STATE_IT = 'State it in the header, as in "x (mm)"'
 _UNREAD = re.compile(r"(?:\bin |[(\[])(wavelengths?|λ|lambda|yd|yards?|mils?|fathoms)\b", re.I)
 # A unit right after a number belongs to that number, and one in a ratio to another quantity.
-_QUANTITY = re.compile(r"\d[ -]?[^\W\d]+\b|\w+ ?/ ?\w+")
-_DECLARED = re.compile(r"\bunits?\b\W*[:=,;\t]\W*([^\W\d]+)\W*$", re.IGNORECASE)
+_QUANTITY = re.compile(r"\d[ -]?(?!in \w)[^\W\d]+\b|\w+ ?/ ?\w+")
+_DECLARED = re.compile(r"(?:^\W*|\w\W+)units?\b\W*[:=,;\t]\W*([^\W\d]+)\W*$", re.IGNORECASE)
+# The shortest names are also a preposition and an initial, so they count only at a phrase's end.
+_MARKED = re.compile(
+    r"(?:\b(?:in|are|units?)\W+|[(\[]|[:=] *|^\W*(?=\w+\W*$))"
+    r"(?=((?:in|m)(?=\.? *(?:[)\],;.]|$))|(?-i:m)(?= )|(?!in\b|m\b)[^\W\d]+)\b)",
+    re.IGNORECASE,
+)
 _ABOUT_OTHERS = re.compile("depth|cable|wavelength|range|spacing|pitch|radius|diameter|aperture")
-_ABOUT_POSITIONS = re.compile(r"position|coordinate|\ball\b|unit|\bx\b")
+_ABOUT_POSITIONS = re.compile(r"position|coordinate|dimension|offset|\ball\b|unit|\bx\b")
 
 
 def metres(unit: Any) -> float:
@@ -38,25 +45,19 @@ def metres(unit: Any) -> float:
 
 
 def _named_in(note: str) -> set[float]:
-    if declared := _DECLARED.search(note):
-        return {metres(declared[1])}
-    # "Radius (cm), 5" gives the unit of the radius.
-    about = _QUANTITY.sub(" ", note.replace("_", " "))
-    if unread := _UNREAD.search(note):
-        metres(unread[1])
-    if (
-        _ABOUT_OTHERS.search(note.lower())
-        and about == note
-        and not _ABOUT_POSITIONS.search(note.lower())
-    ):
-        return set()
-    found = words(about)
-    # The shortest names are also a preposition and an initial.
-    marked = re.findall(r"(?:\bin +|\bunits?\W+|[(\[]|^\W*)(m|in)\b\.? *(?:[)\],;.]|$)", note, re.I)
-    marked += re.findall(r"\bin (m)\b(?![/.-])", note)
-    return {METRES[w] for w in found if w in METRES and w not in ("m", "in")} | {
-        METRES[w.lower()] for w in marked
-    }
+    if declared := _DECLARED.search(note) or _UNREAD.search(note):
+        return {1.0 if declared[1] == "SI" else metres(declared[1])}
+    text = _QUANTITY.sub(" ", note.replace("_", " "))
+    is_about_positions = _ABOUT_POSITIONS.search(text.lower())
+    is_about_others = not is_about_positions and _ABOUT_OTHERS.search(text.lower())
+    if is_about_others and re.search(r"\d", text):
+        return set()  # as in "Radius (cm), 5"
+    named = words(" ".join(_MARKED.findall(text)))
+    named += [word for word in words(text) if word not in ("m", "in") and is_about_positions]
+    found = {METRES[word] for word in named if word in METRES}
+    if (found and is_about_others) or (not found and re.search(r"\b[cm]m\b(?![-.]\w)", text)):
+        raise ValueError(f"{note!r} may or may not give the positions' unit. {_STATE_IT}")
+    return found
 
 
 def stated_in(notes: Iterable[str]) -> float | None:
@@ -65,7 +66,6 @@ def stated_in(notes: Iterable[str]) -> float | None:
     units = set().union(*named.values())
     if len(units) > 1:
         raise ValueError(
-            f"{' and '.join(map(repr, named))}: that is more than one unit. "
-            'State it in the header, as in "x (mm)"'
+            f"{' and '.join(map(repr, named))}: that is more than one unit. {_STATE_IT}"
         )
     return units.pop() if units else None
