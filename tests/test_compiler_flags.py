@@ -78,9 +78,11 @@ def test_a_host_build_with_ofast_beside_a_fixed_point_kiss_fft(program, fft, tmp
     ("compiler", "flags"), [("clang", "-O2 -ffast-math"), ("gcc", "-O1 -ffinite-math-only")]
 )
 def test_a_build_without_cmake(program, tmp_path, compiler, flags):
-    patterns = "csrc/*.c", "csrc/*/*.c", "firmware_sim/*.c", "firmware_sim/ports/host/*.c"
+    patterns = "csrc/*.c", "csrc/*/*.c", "firmware_sim/*.c", "firmware_sim/ports/*.c"
     sources = [path for pattern in patterns for path in ROOT.glob(pattern)]
-    includes = [f"-I{ROOT / folder}" for folder in ("csrc", "csrc/include", "firmware_sim")]
+    sources += [ROOT / "firmware_sim/ports/host" / name for name in ("main.c", "posix.c")]
+    folders = "csrc", "csrc/include", "firmware_sim", "firmware_sim/ports"
+    includes = [f"-I{ROOT / folder}" for folder in folders]
     run(program(compiler), *flags.split(), *includes, *sources, "-lm", "-o", tmp_path / "sim")
     check(f"sim:{tmp_path}/sim -")
 
