@@ -28,6 +28,8 @@ static inline void *doa_arena_take(doa_arena *arena, size_t count, size_t elemen
     return start;
 }
 
+#define DOA_TAKE(arena, count, type) ((type *)doa_arena_take(arena, (size_t)(count), sizeof(type)))
+
 /* What the caller must provide, wherever the memory starts. */
 static inline size_t doa_arena_bytes(const doa_arena *arena) {
     return arena->used + DOA_ARENA_START - 1;

@@ -57,7 +57,7 @@ class Settings:
     wavelength: float | None = None
     method: str = "auto"
     sources: int | None = None  # the count, if it is known
-    max_sources: int = 8  # lowered to what the array can support
+    max_sources: int | None = None  # 8, lowered to what the array can support
     false_alarm: float = 1e-3  # chance that a frame reports a source which is not there
     azimuth: Sequence[float] | None = None  # the field of view, as (low, high)
     elevation: Sequence[float] | None = None
@@ -147,7 +147,8 @@ class Settings:
         working = int((self.channel_map >= 0).sum())
         if working < 2:
             raise ValueError("at least two sensors must remain: exclude fewer")
-        whole(self.max_sources, "max_sources", 1, 2**31 - 1)
+        if self.max_sources is not None:
+            whole(self.max_sources, "max_sources", 1, 2**31 - 1)
         limit = min(working - 1, lib.DOA_MAX_SOURCES)
         if self.sources is not None and whole(self.sources, "sources", 1, 2**31 - 1) > limit:
             raise ValueError(

@@ -1,11 +1,21 @@
-/* One estimate from start to end: condition, learn, attend to the sensors, report. */
-#include <math.h>
+/* One estimate from start to end: condition, search, report. */
 #include <string.h>
 
-#include "estimator/work.h"
-#include "network/method.h"
+#include "estimator/tables.h"
+#include "health/health.h"
 
-#define MOST_PASSES 6
+#define MOST_REMEMBERED 8
+
+struct doa_history {
+    uint32_t terms;
+    int32_t count;
+    float directions[MOST_REMEMBERED][3];
+    float weights[];
+};
+
+size_t doa_history_bytes(int sensor_count) {
+    return sizeof(doa_history) + sizeof(float) * (size_t)(DOA_WEIGHT_OWN + sensor_count);
+}
 
 static void clear(doa_result *result) {
     memset(result, 0, offsetof(doa_result, sources));
@@ -15,13 +25,13 @@ static void clear(doa_result *result) {
 
 /* Why a frame's power came out as zero, tiny, huge or NaN. DOA_PENDING stands for a frame of zeros.
  */
-static doa_status explain_power(const doa_work *work, float power) {
-    const doa_estimator *estimator = work->estimator;
-    const doa_complex *snapshot = work->frame.snapshots;
+static doa_status explain_power(const doa_bin *bin, float power) {
+    const doa_wiring *wiring = bin->wiring;
+    const doa_complex *snapshot = bin->data;
     int silent = doa_is_within(power, 0, 0);
-    for (int t = 0; t < work->frame.snapshot_count; t++, snapshot += estimator->channel_count) {
-        for (int m = 0; m < work->sensors; m++) {
-            const int channel = estimator->channels[m];
+    for (int t = 0; t < bin->count; t++, snapshot += wiring->channel_count) {
+        for (int m = 0; m < wiring->sensors; m++) {
+            const int channel = wiring->channels[m];
             const doa_complex value = channel < 0 ? c_make(0, 0) : snapshot[channel];
             if (!doa_is_finite(value.re) || !doa_is_finite(value.im)) {
                 return DOA_ERROR_NOT_FINITE;
@@ -32,143 +42,179 @@ static doa_status explain_power(const doa_work *work, float power) {
     return silent ? DOA_PENDING : DOA_ERROR_RANGE;
 }
 
-/* Sets the gain, a power of two so that scaling the data changes no rounding. */
-static doa_status normalise(doa_work *work) {
-    float power = 0;
-    for (int m = 0; m < work->sensors; m++) {
-        const float own =
-            work->covariance[m * work->sensors + m].re * c_norm(work->estimator->corrections[m]);
-        power += work->states[m] == DOA_SENSOR_WORKING ? own : 0;
+/* Sets R, screens the sensors, and brings the power of those that work near 1. */
+static doa_status condition(doa_run *run, const doa_mask *clipped) {
+    doa_bin *bin = &run->bin;
+    const int sensors = bin->manifold->sensors;
+    doa_gather(bin, &run->work, run->search.problem.spare);
+    float power = doa_mean_power(bin);
+    if (doa_is_within(power, 1e-30f, 1e30f)) {
+        doa_screen_sensors(bin, clipped, run->search.problem.spare);
+        power = doa_mean_power(bin); /* a sensor that was left out may have been the loud one */
     }
-    power /= (float)work->sensors;
     if (!doa_is_within(power, 1e-30f, 1e30f)) {
-        return explain_power(work, power);
+        return explain_power(bin, power);
     }
-    work->gain = 1;
-    if (power < 1e-4f || power > 1e4f) {
+    if (power < 1e-3f || power > 1e4f) {
         int exponent = 0;
         (void)frexpf(power, &exponent);
-        work->gain = ldexpf(1, -exponent / 2);
+        bin->gain = ldexpf(1, -exponent / 2);
+        for (int j = 0; j < sensors; j++) {
+            for (int i = doa_snapshots_are_cheaper(bin) ? j : 0; i < sensors; i++) {
+                doa_complex *element = &bin->covariance[j * sensors + i];
+                *element = c_scale(*element, bin->gain * bin->gain);
+            }
+        }
+        doa_spend(&run->work, (float)(sensors * sensors));
     }
-    return DOA_OK;
+    return bin->active < 2 ? DOA_ERROR_CHANNELS : DOA_OK;
 }
 
-static doa_status learn_afresh(doa_work *work, int gathered) {
-    if (!gathered) {
-        doa_gather(work);
+/* Ambient noise changes slowly and takes many steps to fit, so the last frame's is a start, with
+ * its sources, for as long as it does better than white noise. */
+static void recall(doa_search *search, const doa_history *history) {
+    doa_hypothesis *model = &search->model;
+    model->count = doa_fewer(history->count, doa_room(search));
+    for (int k = 0; k < model->count; k++) {
+        model->waves[k] = doa_wave_from(history->directions[k]);
     }
-    const doa_status status = doa_condition(work);
-    if (status == DOA_OK) {
-        work->model.count = 0;
-        (!DOA_SMALL && work->estimator->proposer_bytes ? doa_learn_from_proposal : doa_learn)(work);
+    doa_assess(search);
+    const float white = model->score;
+    model->terms = history->terms;
+    memcpy(model->weights, history->weights,
+           sizeof(float) * (size_t)(DOA_WEIGHT_OWN + search->bin->manifold->sensors));
+    doa_reshape(search);
+    doa_assess(search);
+    search->is_recalled = model->score < white;
+    if (!search->is_recalled) {
+        model->terms = 0;
+        doa_reshape(search);
+        doa_remove(search, UINT32_MAX);
     }
-    return status;
 }
 
-/* On a small array a reversed sensor leaves no outlier: the fit bends to it, or a few coherent
- * sources absorb it. So each is tried, and one must stand out. */
-static doa_status try_reversals(doa_work *work) {
-    if (!doa_may_be_reversed(work)) {
-        return DOA_OK;
+static void remember(const doa_search *search, doa_history *history) {
+    const doa_hypothesis *model = &search->model;
+    history->terms =
+        model->terms & DOA_NOISE_AMBIENT ? model->terms & ~(unsigned)DOA_NOISE_BANDS : 0;
+    history->count = doa_fewer(model->count, MOST_REMEMBERED);
+    for (int k = 0; k < history->count; k++) {
+        memcpy(history->directions[k], model->waves[k].u, sizeof model->waves[k].u);
     }
-    const float before = doa_distortion(work);
-    float best = 1, second = 1;
-    int culprit = -1;
-    for (int m = 0; m < work->sensors; m++) {
-        work->reversed = m;
-        if (work->states[m] == DOA_SENSOR_WORKING && learn_afresh(work, 0) == DOA_OK) {
-            const float distortion = doa_distortion(work);
-            second = doa_min(doa_max(distortion, best), second);
-            culprit = distortion < best ? m : culprit;
-            best = doa_min(distortion, best);
+    for (int j = 0; j < DOA_WEIGHT_OWN + search->bin->manifold->sensors && history->terms; j++) {
+        history->weights[j] = model->weights[j] / search->whitening.level;
+    }
+}
+
+/* Leaves the best model in the run's search. */
+static doa_status find_model(const doa_estimator *estimator, doa_run *run, const doa_mask *clipped,
+                             const doa_history *history) {
+    doa_search *search = &run->search;
+    const doa_status status = condition(run, clipped);
+    if (status != DOA_OK) {
+        return status;
+    }
+    doa_reshape(search);
+    if (history && history->terms) {
+        recall(search, history);
+    } else {
+        doa_assess(search);
+    }
+    if (!DOA_SMALL && estimator->proposer_bytes) {
+        doa_search_from_network(search, estimator->proposer, run->proposal, estimator->sources);
+    } else {
+        doa_search_all(search);
+    }
+    return estimator->sources < run->bin.active ||
+                   estimator->sources > estimator->manifold.geometry.working - 1
+               ? DOA_OK
+               : DOA_ERROR_TOO_MANY_SOURCES;
+}
+
+/* The highest peak in view or, if there is none, any direction there. */
+static doa_wave wave_in_view(doa_search *search, const doa_view *view, int round) {
+    const int found =
+        doa_is_over(search) ? 0 : doa_propose(search, 1, 0, 0, search->problem.capacity);
+    float u[3];
+    for (int n = 0; n < found; n++) {
+        doa_source source = {0};
+        if (doa_view_choose(view, search->peaks[n].wave.u, &source)) {
+            return search->peaks[n].wave;
         }
     }
-    work->reversed = best < before / 3 && 2 * best + 0.01f < second ? culprit : -1;
-    return learn_afresh(work, 0);
+    doa_view_sample(view, round, u);
+    return doa_wave_from(u);
 }
 
-/* Reports, and adds the best directions in view, significant or not, until a known count is met. */
-static void complete(doa_work *work, doa_result *result) {
-    const doa_estimator *estimator = work->estimator;
-    const int most = doa_fewer(estimator->capacity, work->active - 1);
-    int outside = doa_write_result(work, result);
-    for (int round = 0; result->count < estimator->sources && round < 3 * most; round++) {
+/* Reports, and adds directions in view, significant or not, until a known count is met. */
+static void report(const doa_estimator *estimator, doa_run *run, doa_result *result) {
+    doa_search *search = &run->search;
+    doa_hypothesis *model = &search->model;
+    const doa_view *view = &estimator->view;
+    const int most = estimator->sources ? estimator->sources : estimator->max_sources;
+    int outside = doa_write_result(search, view, most, result);
+    for (int round = 0; result->count < estimator->sources && round < 3 * estimator->capacity;
+         round++) {
         const int count = result->count;
-        doa_wave wave;
-        if (work->model.count == most) {
-            doa_remove_wave(&work->model, outside);
+        if (doa_room(search) < 1 && outside < 0) {
+            break;
         }
-        doa_fit(work);
-        doa_residual(work);
-        if (!doa_find_peak_in_view(work, &wave)) {
-            float u[3];
-            doa_view_sample(estimator, round, u);
-            wave = doa_wave_from(u);
+        if (doa_room(search) < 1) {
+            doa_remove(search, (uint32_t)1 << outside);
         }
-        work->model.waves[work->model.count++] = wave;
-        doa_copy_waves(&work->model, &work->kept);
-        doa_settle(work);
-        outside = doa_write_result(work, result);
-        if (result->count <= count) { /* refining took a source out of view, or deleted it */
-            doa_copy_waves(&work->kept, &work->model);
-            doa_fit(work);
-            doa_residual(work);
-            doa_assess(work);
-            outside = doa_write_result(work, result);
+        const doa_wave wave = wave_in_view(search, view, round);
+        model->waves[model->count++] = wave;
+        doa_assess(search);
+        doa_keep(search, &search->kept);
+        doa_polish(search);
+        outside = doa_write_result(search, view, most, result);
+        if (result->count <= count) { /* refining took a source out of view */
+            doa_restore(search, &search->kept);
+            outside = doa_write_result(search, view, most, result);
         }
     }
 }
 
-static doa_status estimate(doa_work *work, doa_result *result) {
-    doa_gather(work);
-    doa_status status = normalise(work);
-    if (status == DOA_OK) {
-        doa_screen_sensors(work);
-        status = normalise(work); /* again: a sensor that was left out may have been the loud one */
-    }
+static doa_status estimate(const doa_estimator *estimator, doa_run *run, const doa_frame *frame,
+                           doa_history *history, doa_result *result) {
+    doa_search *search = &run->search;
+    const doa_status status = find_model(estimator, run, frame->clipped, history);
     if (status != DOA_OK) {
         return status == DOA_PENDING ? DOA_OK : status;
     }
-    if (!DOA_SMALL && work->estimator->proposer_bytes) {
-        doa_propose(work);
+    result->cut_short = doa_is_over(search);
+    if (history) {
+        remember(search, history);
     }
-    status = learn_afresh(work, 1);
-    for (int pass = 1; status == DOA_OK && pass < MOST_PASSES; pass++) {
-        if (!doa_leave_out_outliers(work) && !doa_equalise(work)) {
-            break;
-        }
-        status = learn_afresh(work, 0);
+    if (search->model.count < estimator->sources) {
+        report(estimator, run, result);
     }
-    status = status == DOA_OK ? try_reversals(work) : status;
-    if (status != DOA_OK || work->estimator->sources >= work->active) {
-        return status != DOA_OK ? status : DOA_ERROR_TOO_MANY_SOURCES;
+    if (frame->rate > 0 && frame->snapshot_count > 1 && search->model.count > 0) {
+        doa_measure_frequencies(search, frame->rate / estimator->view.frequency);
     }
-    if (work->model.count < work->estimator->sources) {
-        complete(work, result);
-    }
-    if (work->frame.rate > 0 && work->frame.snapshot_count > 1 && work->model.count > 0) {
-        doa_measure_frequencies(work);
-    }
-    complete(work, result);
-    doa_diagnose_sensors(work, result);
+    report(estimator, run, result);
+    doa_diagnose_sensors(&run->bin, &search->fit, search->fit.noise * search->whitening.level,
+                         frame->clipped, result);
+    result->work = run->work.spent;
     return DOA_OK;
 }
 
-doa_status doa_estimate(const doa_estimator *estimator, const doa_frame *frame, void *scratch,
-                        size_t scratch_bytes, doa_result *result) {
+doa_status doa_estimate_after(const doa_estimator *estimator, const doa_frame *frame,
+                              doa_history *history, void *scratch, size_t scratch_bytes,
+                              doa_result *result) {
     if (!result) {
         return DOA_ERROR_ARGUMENT;
     }
     clear(result);
     const doa_status status = doa_check_call(estimator, frame, scratch, scratch_bytes);
-    if (status != DOA_OK) {
-        return status;
-    }
-    doa_work *work = doa_work_open(estimator, scratch);
-    const float count = (float)frame->snapshot_count;
-    work->frame = *frame;
-    work->snapshots = frame->independent > 0 ? doa_clamp(frame->independent, 1, count) : count;
-    return estimate(work, result);
+    return status != DOA_OK ? status
+                            : estimate(estimator, doa_run_open(estimator, frame, scratch), frame,
+                                       history, result);
+}
+
+doa_status doa_estimate(const doa_estimator *estimator, const doa_frame *frame, void *scratch,
+                        size_t scratch_bytes, doa_result *result) {
+    return doa_estimate_after(estimator, frame, NULL, scratch, scratch_bytes, result);
 }
 
 doa_status doa_estimate_covariance(const doa_estimator *estimator, const doa_complex *covariance,
@@ -178,15 +224,53 @@ doa_status doa_estimate_covariance(const doa_estimator *estimator, const doa_com
         return DOA_ERROR_ARGUMENT;
     }
     clear(result);
-    const doa_frame frame = {covariance, 1, snapshots, 0, 0, NULL};
+    doa_frame frame = {.snapshots = covariance, .snapshot_count = 1, .independent = snapshots};
     doa_status status = doa_check_call(estimator, &frame, scratch, scratch_bytes);
     if (status != DOA_OK || snapshots < 1) {
         return status != DOA_OK ? status : DOA_ERROR_ARGUMENT;
     }
-    doa_work *work = doa_work_open(estimator, scratch);
-    work->given = covariance;
-    /* Past this many, the noise's scatter is below the rounding of single precision. */
-    work->snapshots = doa_min(snapshots, DOA_MAX_SNAPSHOTS);
-    status = doa_check_covariance(estimator, covariance, work->square);
-    return status != DOA_OK ? status : estimate(work, result);
+    frame.snapshot_count = 0;
+    doa_run *run = doa_run_open(estimator, &frame, scratch);
+    status = doa_check_covariance(estimator->manifold.vector, &estimator->wiring, covariance,
+                                  run->bin.covariance);
+    return status != DOA_OK ? status : estimate(estimator, run, &frame, NULL, result);
+}
+
+/* A result holds too little of its model, so the search runs again. */
+doa_status doa_waveforms(const doa_estimator *estimator, const doa_frame *frame,
+                         const doa_result *result, void *scratch, size_t scratch_bytes,
+                         doa_complex *waveforms) {
+    doa_status status = doa_check_call(estimator, frame, scratch, scratch_bytes);
+    if (status != DOA_OK || !result || result->count < 0 || result->count > estimator->capacity ||
+        (result->count > 0 && !waveforms)) {
+        return status != DOA_OK ? status : DOA_ERROR_ARGUMENT;
+    }
+    if (result->count == 0) {
+        return DOA_OK;
+    }
+    doa_mask clipped = {{0}};
+    for (int m = 0; m < estimator->wiring.sensors; m++) {
+        if (doa_mask_has(&result->clipped, m) && estimator->wiring.channels[m] >= 0) {
+            doa_mask_add(&clipped, estimator->wiring.channels[m]);
+        }
+    }
+    doa_run *run = doa_run_open(estimator, frame, scratch);
+    status = find_model(estimator, run, &clipped, NULL);
+    if (status == DOA_PENDING) {
+        memset(waveforms, 0,
+               sizeof *waveforms * (size_t)result->count * (size_t)frame->snapshot_count);
+        return DOA_OK;
+    }
+    return status != DOA_OK
+               ? status
+               : doa_write_waveforms(&run->search, &estimator->view, result, waveforms);
+}
+
+doa_status doa_alias(const doa_estimator *estimator, const doa_source *source, int index,
+                     doa_source *alias) {
+    if (!estimator || !source || !alias || alias == source || index < 0) {
+        return DOA_ERROR_ARGUMENT;
+    }
+    return doa_view_aliases(&estimator->view, source, index, alias) > index ? DOA_OK
+                                                                            : DOA_ERROR_ARGUMENT;
 }

@@ -2,10 +2,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "estimator/work.h"
-#include "network/method.h"
+#include "estimator/tables.h"
 
-#define ESTIMATOR_BYTES 512
+#define ESTIMATOR_BYTES 576
 #define DEFAULT_MAX_SOURCES 8
 #define DEFAULT_FALSE_ALARM 1e-3f
 #define MOST_ALIASES 4096
@@ -78,9 +77,18 @@ static doa_status check_config(const doa_config *config) {
 
 /* More sources are fitted than reported, since one that is left out makes ghosts and bias. */
 static doa_status count_sources(const doa_config *config, doa_estimator *estimator) {
-    const int supported = doa_fewer(estimator->geometry.working - 1, DOA_MAX_SOURCES);
+    const doa_geometry *geometry = &estimator->manifold.geometry;
+    int supported = doa_fewer(geometry->working - 1, DOA_MAX_SOURCES);
     if (config->sources > supported) {
         return DOA_ERROR_TOO_MANY_SOURCES;
+    }
+    /* Unrelated sources can outnumber the sensors. Each baseline gives two numbers, and each source
+     * takes its angles and its power. */
+    if (config->max_sources > supported && supported < DOA_MAX_SOURCES && !config->noise) {
+        const int most = doa_fewer(config->max_sources, DOA_MAX_SOURCES),
+                  each = geometry->angles + 1;
+        const int baselines = doa_distinct_baselines(config, geometry, most * each);
+        supported = doa_more(doa_fewer(2 * baselines / each, most), supported);
     }
     const int asked = config->max_sources ? config->max_sources : DEFAULT_MAX_SOURCES;
     estimator->sources = config->sources;
@@ -90,77 +98,83 @@ static doa_status count_sources(const doa_config *config, doa_estimator *estimat
     return DOA_OK;
 }
 
+static doa_status describe_manifold(const doa_config *config, doa_manifold *manifold) {
+    manifold->vector = doa_vector_for(config->backend);
+    manifold->sensors = manifold->places.count = config->sensor_count;
+    manifold->wavenumber = config->frequency / config->speed;
+    const doa_status status = doa_geometry_find(config, &manifold->geometry);
+    /* Single precision cannot hold the phases of a wider array, nor the squares of a smaller. */
+    const float size = manifold->geometry.spread[0] * manifold->wavenumber;
+    return status != DOA_OK || doa_is_within(size, 1e-6f, 1e4f) ? status : DOA_ERROR_LIMIT;
+}
+
 /* Everything but the tables. */
 static doa_status describe(const doa_config *config, doa_estimator *estimator) {
+    doa_manifold *manifold = &estimator->manifold;
     doa_status status = check_config(config);
     if (status != DOA_OK) {
         return status;
     }
     memset(estimator, 0, sizeof *estimator);
     estimator->backend = config->backend ? config->backend : doa_backend_best();
-    estimator->vector = doa_vector_for(estimator->backend);
     estimator->method = config->method;
-    estimator->sensor_count = estimator->places.count = config->sensor_count;
-    estimator->channel_count = config->channel_count ? config->channel_count : config->sensor_count;
+    estimator->wiring.sensors = config->sensor_count;
+    estimator->wiring.channel_count =
+        config->channel_count ? config->channel_count : config->sensor_count;
     estimator->false_alarm = config->false_alarm > 0 ? config->false_alarm : DEFAULT_FALSE_ALARM;
-    estimator->frequency = config->frequency;
+    estimator->effort = config->effort > 0 ? doa_min(config->effort, 1e6f) : 1;
     estimator->configured_speed = config->speed;
-    estimator->wavenumber = config->frequency / config->speed;
-    estimator->whitens = config->noise != NULL;
+    estimator->has_noise = config->noise != NULL;
     estimator->noise_snapshots = config->noise ? config->noise_snapshots : 0;
 
-    status = doa_geometry_find(config, &estimator->geometry);
-    /* Single precision cannot hold the phases of a wider array, nor the squares of a smaller. */
-    const float size = estimator->geometry.spread[0] * estimator->wavenumber;
-    status = status != DOA_OK || (size > 1e-6f && size < 1e4f) ? status : DOA_ERROR_LIMIT;
+    status = describe_manifold(config, manifold);
     status = status != DOA_OK ? status : count_sources(config, estimator);
-    status = status != DOA_OK ? status : doa_view_set(config, estimator);
-    status = status != DOA_OK ? status : doa_grid_choose(config, estimator);
+    status = status != DOA_OK ? status : doa_view_set(config, manifold, &estimator->view);
+    status = status != DOA_OK ? status : doa_grid_choose(config, manifold);
     if (status != DOA_OK) {
         return status;
     }
-    estimator->alias_count = doa_aliases_find(config, &estimator->geometry, NULL);
-    if (estimator->alias_count > MOST_ALIASES) {
+    manifold->alias_count = doa_aliases_find(config, &manifold->geometry, NULL);
+    if (manifold->alias_count > MOST_ALIASES) {
         return DOA_ERROR_LIMIT;
     }
     if (DOA_SMALL) {
         return config->method == DOA_METHOD_AUTO ? DOA_OK : DOA_ERROR_METHOD;
     }
     if (config->method >= DOA_METHOD_NETWORK) {
-        return doa_proposer_describe(config, estimator);
+        return doa_proposer_describe(config, &estimator->view, &estimator->proposer_bytes,
+                                     &estimator->proposal_bytes);
     }
     if (config->method != DOA_METHOD_ZOOM_FFT) {
         return DOA_OK;
     }
-    const int *places = estimator->geometry.places;
+    const int *places = manifold->geometry.places;
     return places[0] ? doa_zoom_size(places[0], places[1], &estimator->zoom_plan_bytes,
-                                     &estimator->zoom_scratch_bytes)
+                                     &manifold->zoom_scratch_bytes)
                      : DOA_ERROR_NOT_RECTANGULAR;
 }
 
 static void lay_out_tables(doa_estimator *estimator, doa_arena *arena) {
-    const size_t sensors = (size_t)estimator->sensor_count, pair = sizeof(doa_complex);
+    doa_manifold *manifold = &estimator->manifold;
+    const int sensors = manifold->sensors, *places = manifold->geometry.places;
     for (int i = 0; i < 3; i++) {
-        estimator->places.axis[i] = doa_arena_take(arena, sensors, pair);
+        manifold->places.axis[i] = DOA_TAKE(arena, sensors, doa_complex);
     }
-    estimator->corrections = doa_arena_take(arena, sensors, pair);
-    if (estimator->whitens) {
-        estimator->noise = doa_arena_take(arena, sensors * sensors, pair);
-    } else {
-        estimator->diffuse = doa_arena_take(arena, sensors * sensors, sizeof(float));
+    estimator->wiring.corrections = DOA_TAKE(arena, sensors, doa_complex);
+    if (estimator->has_noise) {
+        estimator->noise = DOA_TAKE(arena, sensors * sensors, doa_complex);
     }
-    if (estimator->grid.kind == DOA_GRID_LATTICE) {
-        const int *places = estimator->geometry.places;
-        estimator->column_phasors =
-            doa_arena_take(arena, (size_t)estimator->grid.columns * (size_t)places[0], pair);
-        estimator->row_phasors =
-            doa_arena_take(arena, (size_t)estimator->grid.rows * (size_t)(2 * places[1] - 1), pair);
-        estimator->lag_keys = doa_arena_take(arena, sensors, sizeof(int32_t));
+    if (manifold->grid.kind == DOA_GRID_LATTICE) {
+        manifold->column_phasors = DOA_TAKE(arena, manifold->grid.columns * places[0], doa_complex);
+        manifold->row_phasors =
+            DOA_TAKE(arena, manifold->grid.rows * (2 * places[1] - 1), doa_complex);
     }
-    estimator->channels = doa_arena_take(arena, sensors, sizeof(int16_t));
-    estimator->aliases = doa_arena_take(arena, (size_t)estimator->alias_count, 3 * sizeof(float));
+    manifold->lag_keys = DOA_TAKE(arena, places[0] ? sensors : 0, int32_t);
+    manifold->patches = DOA_TAKE(arena, doa_stored_baselines(manifold) * DOA_PATCHES, int16_t);
+    estimator->wiring.channels = DOA_TAKE(arena, sensors, int16_t);
+    manifold->aliases = doa_arena_take(arena, (size_t)manifold->alias_count, 3 * sizeof(float));
     estimator->proposer = doa_arena_take(arena, estimator->proposer_bytes, 1);
-    estimator->zoom = doa_arena_take(arena, estimator->zoom_plan_bytes, 1);
+    manifold->zoom = doa_arena_take(arena, estimator->zoom_plan_bytes, 1);
 }
 
 /* Returns the size of the tables, and sets that of the scratch. */
@@ -168,7 +182,7 @@ static size_t measure(doa_estimator *estimator) {
     doa_arena tables = doa_arena_over(NULL);
     doa_arena_take(&tables, 1, ESTIMATOR_BYTES);
     lay_out_tables(estimator, &tables);
-    estimator->scratch_bytes = doa_work_bytes(estimator);
+    estimator->scratch_bytes = doa_run_bytes(estimator);
     return doa_arena_bytes(&tables);
 }
 
@@ -184,41 +198,45 @@ doa_status doa_estimator_size(const doa_config *config, size_t *table_bytes,
     return status;
 }
 
-/* Isotropic noise has the covariance sinc(2 distance / wavelength). */
-static void fill_diffuse(doa_estimator *estimator) {
-    const int count = estimator->sensor_count;
-    const doa_complex *const *axis = estimator->places.axis;
-    estimator->diffuse_bound = 0;
-    for (int m = 0; m < count; m++) {
-        float *column = estimator->diffuse + m * count, sum = 0;
-        for (int n = m; n < count; n++) {
-            const float apart[3] = {axis[0][m].re - axis[0][n].re, axis[1][m].re - axis[1][n].re,
-                                    axis[2][m].re - axis[2][n].re};
-            const float cycles = estimator->wavenumber * sqrtf(doa_dot(apart, apart));
-            const float sine = sinf(2 * DOA_PI * (cycles - roundf(cycles)));
-            column[n] = cycles > 0 ? sine / (2 * DOA_PI * cycles) : 1;
-            estimator->diffuse[n * count + m] = column[n];
-        }
-        for (int n = 0; n < count; n++) {
-            sum += fabsf(column[n]);
-        }
-        estimator->diffuse_bound = doa_max(sum, estimator->diffuse_bound);
-    }
-}
-
 static void fill_sensors(const doa_config *config, doa_estimator *estimator, doa_complex *places) {
+    doa_manifold *manifold = &estimator->manifold;
+    doa_wiring *wiring = &estimator->wiring;
     const int count = config->sensor_count;
-    estimator->mapped = estimator->channel_count != count;
+    wiring->mapped = wiring->channel_count != count;
     for (int sensor = 0; sensor < count; sensor++) {
         float position[3];
-        doa_own_position(config, &estimator->geometry, sensor, position);
+        doa_own_position(config, &manifold->geometry, sensor, position);
         for (int i = 0; i < 3; i++) {
             places[i * count + sensor] = c_make(position[i], position[i]);
         }
-        estimator->channels[sensor] =
-            (int16_t)(config->channels ? config->channels[sensor] : sensor);
-        estimator->mapped |= estimator->channels[sensor] != sensor;
+        if (doa_has_channel(config, sensor)) {
+            manifold->radius = doa_max(sqrtf(doa_dot(position, position)), manifold->radius);
+        }
+        wiring->channels[sensor] = (int16_t)(config->channels ? config->channels[sensor] : sensor);
+        wiring->mapped |= wiring->channels[sensor] != sensor;
     }
+}
+
+/* Keeps the recorded noise's covariance, scaled to unit power and a few roundings from singular. */
+static doa_status store_noise(doa_estimator *estimator, const doa_complex *noise) {
+    const int count = estimator->manifold.sensors;
+    const doa_status status = doa_check_covariance(estimator->manifold.vector, &estimator->wiring,
+                                                   noise, estimator->noise);
+    doa_map_covariance(&estimator->wiring, noise, estimator->noise);
+    const float power =
+        doa_trace(count, estimator->noise) / (float)estimator->manifold.geometry.working;
+    if (status != DOA_OK || !doa_is_within(power, 1e-35f, FLT_MAX)) {
+        return status != DOA_OK ? status : DOA_ERROR_NOT_POSITIVE;
+    }
+    for (int j = 0; j < count; j++) {
+        doa_complex *column = estimator->noise + j * count;
+        for (int i = j; i < count; i++) {
+            column[i] = c_scale(column[i], 1 / power);
+        }
+        /* A channel that was dead in the recording must not pass for a perfect one. */
+        column[j].re = column[j].re < 1e-6f ? 1 : column[j].re * (1 + 4e-6f) + 1e-6f;
+    }
+    return DOA_OK;
 }
 
 doa_status doa_estimator_init(const doa_config *config, void *memory, size_t bytes,
@@ -236,24 +254,26 @@ doa_status doa_estimator_init(const doa_config *config, void *memory, size_t byt
     if (status != DOA_OK || bytes < measure(made)) {
         return status != DOA_OK ? status : DOA_ERROR_WORKSPACE;
     }
+    doa_manifold *manifold = &made->manifold;
     doa_complex *places = doa_arena_take(&arena, 0, 0); /* the first three tables */
     lay_out_tables(made, &arena);
     fill_sensors(config, made, places);
-    doa_aliases_find(config, &made->geometry, made->aliases);
+    doa_aliases_find(config, &manifold->geometry, manifold->aliases);
     doa_estimator_set_speed(made, config->speed);
     doa_estimator_set_calibration(made, config->calibration);
-    if (made->grid.kind == DOA_GRID_LATTICE) {
-        doa_lattice_tables(config, made);
+    if (manifold->geometry.places[0]) {
+        doa_lattice_tables(config, manifold);
     }
     if (!DOA_SMALL && made->proposer_bytes) {
-        doa_proposer_init(config, made);
+        doa_proposer_init(config, manifold, made->proposer, made->proposer_bytes,
+                          made->proposal_bytes);
     }
-    if (made->whitens) {
-        status = doa_noise_store(made, config->noise);
+    if (made->has_noise) {
+        status = store_noise(made, config->noise);
     }
     if (!DOA_SMALL && status == DOA_OK && made->method == DOA_METHOD_ZOOM_FFT) {
-        status = doa_zoom_init(made->geometry.places[0], made->geometry.places[1], made->zoom,
-                               made->zoom_plan_bytes, &made->zoom);
+        status = doa_zoom_init(manifold->geometry.places[0], manifold->geometry.places[1],
+                               manifold->zoom, made->zoom_plan_bytes, &manifold->zoom);
     }
     *estimator = status == DOA_OK ? made : NULL;
     return status;
@@ -268,26 +288,24 @@ doa_status doa_estimator_set_speed(doa_estimator *estimator, float speed) {
         !doa_is_within(fabsf(speed / estimator->configured_speed - 1), 0, DOA_SPEED_RANGE - 1)) {
         return DOA_ERROR_ARGUMENT;
     }
-    estimator->wavenumber = estimator->frequency / speed;
-    doa_grid_measure(estimator);
-    if (!estimator->whitens) {
-        fill_diffuse(estimator);
-    }
+    estimator->manifold.wavenumber = estimator->view.frequency / speed;
+    doa_grid_measure(&estimator->manifold);
+    doa_patches_store(&estimator->manifold);
     return DOA_OK;
 }
 
 doa_status doa_estimator_set_calibration(doa_estimator *estimator, const doa_complex *calibration) {
-    const doa_status status =
-        estimator ? check_calibration(calibration, estimator->channels, estimator->sensor_count)
-                  : DOA_ERROR_ARGUMENT;
+    const doa_status status = estimator ? check_calibration(calibration, estimator->wiring.channels,
+                                                            estimator->wiring.sensors)
+                                        : DOA_ERROR_ARGUMENT;
     if (status != DOA_OK) {
         return status;
     }
-    estimator->calibrated = calibration != NULL;
-    for (int sensor = 0; sensor < estimator->sensor_count; sensor++) {
-        const int given = calibration && estimator->channels[sensor] >= 0;
+    estimator->wiring.calibrated = calibration != NULL;
+    for (int sensor = 0; sensor < estimator->wiring.sensors; sensor++) {
+        const int given = calibration && estimator->wiring.channels[sensor] >= 0;
         const doa_complex gain = given ? calibration[sensor] : c_make(1, 0);
-        estimator->corrections[sensor] = c_scale(c_conj(gain), 1 / c_norm(gain));
+        estimator->wiring.corrections[sensor] = c_scale(c_conj(gain), 1 / c_norm(gain));
     }
     return DOA_OK;
 }

@@ -7,7 +7,8 @@
 #define LONG_SUM 12
 
 /* The part of column j from the diagonal down, less what the earlier columns account for. */
-static void reduce_column(int size, int j, const doa_complex *matrix, doa_complex *factor) {
+static void reduce_column(const doa_vector *vector, int size, int j, const doa_complex *matrix,
+                          doa_complex *factor) {
     const int corner = j * size + j;
     if (j >= LONG_SUM) {
         doa_product product =
@@ -15,7 +16,7 @@ static void reduce_column(int size, int j, const doa_complex *matrix, doa_comple
         product.a_across = product.b_down = size;
         product.add = matrix + corner;
         product.scale = -1;
-        doa_vector_for(DOA_BACKEND_BEST)->multiply(&product);
+        vector->multiply(&product);
         return;
     }
     for (int i = j; i < size; i++) {
@@ -27,14 +28,12 @@ static void reduce_column(int size, int j, const doa_complex *matrix, doa_comple
     }
 }
 
-doa_status doa_cholesky(int size, const doa_complex *matrix, doa_complex *factor) {
-    if (size < 1 || !matrix || !factor) {
-        return DOA_ERROR_ARGUMENT;
-    }
+doa_status doa_factorise(const doa_vector *vector, int size, const doa_complex *matrix,
+                         doa_complex *factor) {
     for (int j = 0; j < size; j++) {
         doa_complex *column = factor + j * size;
         const float diagonal = matrix[j * size + j].re;
-        reduce_column(size, j, matrix, factor);
+        reduce_column(vector, size, j, matrix, factor);
         /* A pivot within rounding of zero is a singular matrix. */
         if (!doa_is_finite(column[j].re) || column[j].re <= 4 * FLT_EPSILON * fabsf(diagonal)) {
             return DOA_ERROR_NOT_POSITIVE;
@@ -49,6 +48,12 @@ doa_status doa_cholesky(int size, const doa_complex *matrix, doa_complex *factor
         }
     }
     return DOA_OK;
+}
+
+doa_status doa_cholesky(int size, const doa_complex *matrix, doa_complex *factor) {
+    return size < 1 || !matrix || !factor
+               ? DOA_ERROR_ARGUMENT
+               : doa_factorise(doa_vector_for(DOA_BACKEND_BEST), size, matrix, factor);
 }
 
 static doa_status check_factor(int size, const doa_complex *factor) {

@@ -12,7 +12,7 @@ doa_status doa_posterior(doa_backend backend, int sensor_count, int source_count
     for (int k = 0; k < source_count; k++) {
         root[k * source_count + k].re += ridge[k];
     }
-    const doa_status status = doa_cholesky(source_count, root, root);
+    const doa_status status = doa_factorise(vector, source_count, root, root);
     if (status != DOA_OK) {
         return status;
     }

@@ -1,7 +1,7 @@
 #include "pipeline/clipping.h"
 
 #include "complex_math.h"
-#include "pipeline/mask.h"
+#include "mask.h"
 
 #define ROUND 256   /* looks that are judged together */
 #define MIN_PILE 10 /* of those, below full scale */

@@ -7,7 +7,7 @@
 #include <math.h>
 
 #include "kernels/kernels.h"
-#include "pipeline/mask.h"
+#include "mask.h"
 
 #define SENSORS 8
 #define LONGEST 4096 /* snapshots of a frame that are looked at */

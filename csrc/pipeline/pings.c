@@ -11,7 +11,7 @@
 #include <math.h>
 
 #include "complex_math.h"
-#include "pipeline/mask.h"
+#include "mask.h"
 
 #define TRIGGER 5.0f /* times the floor */
 #define MIN_RUN 7    /* snapshots over the trigger; a click gives the filter's length at most */

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "finite.h"
-#include "pipeline/mask.h"
+#include "mask.h"
 #include "pipeline/state.h"
 
 static void copy_values(doa_complex *to, const doa_complex *from, size_t count) {

@@ -3,7 +3,7 @@
 
 #include "arena.h"
 #include "complex_math.h"
-#include "pipeline/mask.h"
+#include "mask.h"
 #include "pipeline/state.h"
 
 #define FRAME_SNAPSHOTS 50

@@ -45,7 +45,7 @@ static int was_out_of_range(const double *wide, const float *narrow, size_t coun
 doa_status pydoa_estimate(const doa_estimator *estimator, const void *frames, pydoa_layout layout,
                           size_t frame_count, int snapshot_count, const doa_frame *details,
                           doa_result *results, int32_t *statuses) {
-    const size_t channels = (size_t)estimator->channel_count;
+    const size_t channels = (size_t)estimator->wiring.channel_count;
     const size_t values = channels * (size_t)snapshot_count;
     const size_t copy_bytes = layout == PYDOA_INTERLEAVED ? 0 : values * sizeof(doa_complex);
     const size_t frame_bytes = values * sizeof(doa_complex) * (layout == PYDOA_ROWS_DOUBLE ? 2 : 1);

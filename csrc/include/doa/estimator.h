@@ -113,6 +113,10 @@ doa_status doa_estimator_init(const doa_config *config, void *memory, size_t byt
 /* The most sources that a result can hold: max_sources, lowered to what the array supports. */
 int doa_estimator_max_sources(const doa_estimator *estimator);
 
+/* The most work that a frame of that many snapshots can take, in units of about one instruction
+ * of a Cortex-M4F. A covariance counts as none. */
+float doa_estimator_work_bound(const doa_estimator *estimator, int snapshot_count);
+
 /* These two change the tables, so no estimate may be running. The speed may move within 10% of
  * the configured one. A null calibration is unit gains. On an error nothing changes. */
 doa_status doa_estimator_set_speed(doa_estimator *estimator, float speed);
