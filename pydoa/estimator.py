@@ -76,6 +76,11 @@ class Estimator:
         """Replaces each sensor's complex gain. Estimates that are running finish with the old."""
         self.__setstate__(replace(self.settings, calibration=gains))
 
+    def work_bound(self, snapshots: int = 50) -> float:
+        """The most `work` that a frame of that many snapshots can take."""
+        count = whole(snapshots, "snapshots", 0, lib.DOA_MAX_SNAPSHOTS)
+        return float(lib.doa_estimator_work_bound(self._c, count))
+
     def estimate(
         self,
         snapshots: ArrayLike,

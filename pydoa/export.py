@@ -14,7 +14,7 @@ from pydoa._native import ffi, lib
 from pydoa.errors import check
 from pydoa.files import output
 from pydoa.link.messages import members
-from pydoa.pipeline import Pipeline, PipelineSettings
+from pydoa.pipeline import FRAME_SNAPSHOTS, Pipeline, PipelineSettings
 from pydoa.settings import Settings
 
 DEFAULT_NAME = "doa_export"
@@ -53,6 +53,10 @@ _TEMPLATE = """\
 #define {NAME}_TABLE_BYTES {tables}
 #define {NAME}_SCRATCH_BYTES {scratch}
 
+/* The most work that the estimate of a frame of {snapshots} snapshots can take, in units of about
+ * one instruction of a Cortex-M4F. */
+#define {NAME}_WORK_BOUND {bound:.0f}
+
 {arrays}static const doa_pipeline_config {name}_config = {config};
 
 #endif
@@ -74,6 +78,13 @@ def _fingerprint() -> str:
     ]
 
 
+def work_bound(settings: PipelineSettings) -> float:
+    """The most work that the estimate of one of the pipeline's frames can take."""
+    pipeline = Pipeline(settings)
+    snapshots = settings.snapshots or FRAME_SNAPSHOTS
+    return float(lib.doa_estimator_work_bound(pipeline._estimator, snapshots))
+
+
 def header(
     settings: Settings | PipelineSettings, name: str = DEFAULT_NAME, include: str = "doa/pipeline.h"
 ) -> str:
@@ -89,7 +100,7 @@ def header(
         raise ValueError(f"the name {name!r} would clash with the library's own: choose another")
     if isinstance(settings, Settings):
         settings = PipelineSettings(settings, format="frames")
-    Pipeline(settings)  # refuses here what would fail to initialise on the board
+    bound = work_bound(settings)  # refuses here what would fail to initialise on the board
     config = settings.to_c()
     tables, scratch = ffi.new("size_t *"), ffi.new("size_t *")
     check(lib.doa_estimator_size(ffi.addressof(config, "estimator"), tables, scratch))
@@ -109,6 +120,8 @@ def header(
         workspace=settings.workspace_bytes,
         tables=tables[0],
         scratch=scratch[0],
+        snapshots=settings.snapshots or FRAME_SNAPSHOTS,
+        bound=bound,
         arrays="".join(arrays),
         config=_initialiser(config[0], name, ""),
     )

@@ -4,15 +4,6 @@
 #include "estimator/tables.h"
 #include "health/health.h"
 
-#define MOST_REMEMBERED 8
-
-struct doa_history {
-    uint32_t terms;
-    int32_t count;
-    float directions[MOST_REMEMBERED][3];
-    float weights[];
-};
-
 size_t doa_history_bytes(int sensor_count) {
     return sizeof(doa_history) + sizeof(float) * (size_t)(DOA_WEIGHT_OWN + sensor_count);
 }
@@ -93,11 +84,18 @@ static void recall(doa_search *search, const doa_history *history) {
     }
 }
 
-static void remember(const doa_search *search, doa_history *history) {
-    const doa_hypothesis *model = &search->model;
+/* Noise that was recalled takes one step a frame, which only the next frame uses. */
+static void remember(doa_search *search, doa_history *history) {
+    doa_hypothesis *model = &search->model;
+    if (search->is_recalled && !doa_is_unrelated(model) && !doa_is_over(search)) {
+        for (int j = 0; j < DOA_WEIGHT_OWN + search->bin->manifold->sensors + model->count; j++) {
+            search->factors[j] = 1;
+        }
+        doa_step_noise(&search->problem, &search->whitening, &search->fit, search->factors, model);
+    }
     history->terms =
         model->terms & DOA_NOISE_AMBIENT ? model->terms & ~(unsigned)DOA_NOISE_BANDS : 0;
-    history->count = doa_fewer(model->count, MOST_REMEMBERED);
+    history->count = doa_fewer(model->count, DOA_MOST_REMEMBERED);
     for (int k = 0; k < history->count; k++) {
         memcpy(history->directions[k], model->waves[k].u, sizeof model->waves[k].u);
     }
@@ -125,10 +123,7 @@ static doa_status find_model(const doa_estimator *estimator, doa_run *run, const
     } else {
         doa_search_all(search);
     }
-    return estimator->sources < run->bin.active ||
-                   estimator->sources > estimator->manifold.geometry.working - 1
-               ? DOA_OK
-               : DOA_ERROR_TOO_MANY_SOURCES;
+    return estimator->sources < run->bin.active ? DOA_OK : DOA_ERROR_TOO_MANY_SOURCES;
 }
 
 /* The highest peak in view or, if there is none, any direction there. */
@@ -192,6 +187,10 @@ static doa_status estimate(const doa_estimator *estimator, doa_run *run, const d
     if (frame->rate > 0 && frame->snapshot_count > 1 && search->model.count > 0) {
         doa_measure_frequencies(search, frame->rate / estimator->view.frequency);
     }
+    if (history && history->steady_only && !estimator->sources &&
+        run->bin.count >= 2 * DOA_FEW_SNAPSHOTS) {
+        search->unreported = doa_find_impulses(search);
+    }
     report(estimator, run, result);
     doa_diagnose_sensors(&run->bin, &search->fit, search->fit.noise * search->whitening.level,
                          frame->clipped, result);
@@ -207,9 +206,12 @@ doa_status doa_estimate_after(const doa_estimator *estimator, const doa_frame *f
     }
     clear(result);
     const doa_status status = doa_check_call(estimator, frame, scratch, scratch_bytes);
-    return status != DOA_OK ? status
-                            : estimate(estimator, doa_run_open(estimator, frame, scratch), frame,
-                                       history, result);
+    if (status != DOA_OK) {
+        return status;
+    }
+    doa_run run;
+    doa_run_open(estimator, frame, scratch, &run);
+    return estimate(estimator, &run, frame, history, result);
 }
 
 doa_status doa_estimate(const doa_estimator *estimator, const doa_frame *frame, void *scratch,
@@ -230,10 +232,11 @@ doa_status doa_estimate_covariance(const doa_estimator *estimator, const doa_com
         return status != DOA_OK ? status : DOA_ERROR_ARGUMENT;
     }
     frame.snapshot_count = 0;
-    doa_run *run = doa_run_open(estimator, &frame, scratch);
+    doa_run run;
+    doa_run_open(estimator, &frame, scratch, &run);
     status = doa_check_covariance(estimator->manifold.vector, &estimator->wiring, covariance,
-                                  run->bin.covariance);
-    return status != DOA_OK ? status : estimate(estimator, run, &frame, NULL, result);
+                                  run.bin.covariance);
+    return status != DOA_OK ? status : estimate(estimator, &run, &frame, NULL, result);
 }
 
 /* A result holds too little of its model, so the search runs again. */
@@ -254,16 +257,16 @@ doa_status doa_waveforms(const doa_estimator *estimator, const doa_frame *frame,
             doa_mask_add(&clipped, estimator->wiring.channels[m]);
         }
     }
-    doa_run *run = doa_run_open(estimator, frame, scratch);
-    status = find_model(estimator, run, &clipped, NULL);
+    doa_run run;
+    doa_run_open(estimator, frame, scratch, &run);
+    status = find_model(estimator, &run, &clipped, NULL);
     if (status == DOA_PENDING) {
         memset(waveforms, 0,
                sizeof *waveforms * (size_t)result->count * (size_t)frame->snapshot_count);
         return DOA_OK;
     }
-    return status != DOA_OK
-               ? status
-               : doa_write_waveforms(&run->search, &estimator->view, result, waveforms);
+    return status != DOA_OK ? status
+                            : doa_write_waveforms(&run.search, &estimator->view, result, waveforms);
 }
 
 doa_status doa_alias(const doa_estimator *estimator, const doa_source *source, int index,

@@ -3,16 +3,13 @@
 
 #include "estimator/tables.h"
 
-#define RUN_BYTES 672 /* a multiple of 32, which keeps R aligned */
-DOA_FITS(doa_run, RUN_BYTES);
-
 static void lay_out(const doa_estimator *estimator, doa_arena *arena, doa_run *run) {
     const doa_manifold *manifold = &estimator->manifold;
     const int sensors = manifold->sensors;
     run->bin.covariance = DOA_TAKE(arena, sensors * sensors, doa_complex);
     run->search.problem.capacity = estimator->capacity;
     doa_search_lay_out(manifold, &run->search, arena);
-    run->bin.courses = DOA_TAKE(arena, estimator->capacity, doa_course);
+    run->bin.courses = DOA_TAKE(arena, doa_most_moving(estimator->capacity), doa_course);
     run->bin.states = DOA_TAKE(arena, sensors, uint8_t);
     run->proposal = doa_arena_take(arena, estimator->proposal_bytes, 1);
     arena->used += (0u - arena->used) % (DOA_ARENA_START / 2);
@@ -23,53 +20,65 @@ static void lay_out(const doa_estimator *estimator, doa_arena *arena, doa_run *r
 size_t doa_run_bytes(const doa_estimator *estimator) {
     doa_arena arena = doa_arena_over(NULL);
     doa_run run;
-    doa_arena_take(&arena, 1, RUN_BYTES);
     lay_out(estimator, &arena, &run);
     return doa_arena_bytes(&arena);
 }
 
-/* The work of the steps that a search repeats. */
+/* The work of the steps that a search repeats, for a full model. */
 typedef struct {
     float pass; /* over the snapshots */
-    float fit, whitening, scan;
+    float fit, noise, scan;
 } step_costs;
 
 static step_costs costs_of(const doa_estimator *estimator, int snapshot_count) {
     const doa_manifold *manifold = &estimator->manifold;
     const float m = (float)manifold->sensors, k = (float)estimator->capacity;
     const doa_forms forms = {.count = estimator->capacity};
-    const step_costs costs = {DOA_PRODUCT_WORK * m * (m + 16) / 2 * (float)(snapshot_count + 2),
-                              DOA_PRODUCT_WORK * k * (m * (2 * m + 14 * k) + 24 * k * k) + 30000,
+    const step_costs costs = {DOA_PRODUCT_WORK * m * (m + 4) / 2 * (float)(snapshot_count + 2),
+                              DOA_PRODUCT_WORK * k * (m * (2 * m + 14 * k) + 24 * k * k) + 40000,
                               DOA_PRODUCT_WORK * (m * m * m + doa_patches_cost(manifold) / 2),
                               DOA_PRODUCT_WORK * doa_scan_cost(manifold, &forms)};
     return costs;
 }
 
-/* Enough for the hardest scenes that the search can solve. The paper's refinement takes far more
- * steps than the others. */
-static float budget(const doa_estimator *estimator, int snapshot_count) {
-    const step_costs costs = costs_of(estimator, snapshot_count);
+/* The covariance, and enough for the hardest scenes that the search can solve. The paper's
+ * refinement takes far more steps, and so do sources that outnumber the sensors. */
+static float budget(const doa_estimator *estimator, step_costs costs) {
     const int outnumbers = estimator->capacity >= estimator->manifold.geometry.working;
     const float fits = (float)estimator->capacity * (doa_follows_paper(estimator->method) ? 100.0f
-                                                     : outnumbers                         ? 30.0f
-                                                                                          : 4.0f);
-    return estimator->effort *
-           (9e6f + 8 * costs.pass + fits * costs.fit + 80 * costs.whitening + 40 * costs.scan);
+                                                     : outnumbers                         ? 40.0f
+                                                                                          : 3.0f);
+    const float network =
+        !DOA_SMALL && estimator->proposer_bytes ? doa_proposer_work(estimator->proposer) : 0;
+    return costs.pass + network +
+           estimator->effort *
+               (1.2e7f + 2 * costs.pass + fits * costs.fit + 45 * costs.noise + 40 * costs.scan);
 }
 
+/* Once the budget is spent, the search ends its step, goes back to the best model and reports it.
+ * At a high SNR each of those fits reads the snapshots, and a known count may take more of them. */
 float doa_estimator_work_bound(const doa_estimator *estimator, int snapshot_count) {
-    return estimator ? budget(estimator, snapshot_count) : 0;
+    if (!estimator || snapshot_count < 0) {
+        return 0;
+    }
+    const step_costs costs = costs_of(estimator, snapshot_count);
+    const float reading = DOA_PRODUCT_WORK * (float)estimator->capacity *
+                          (float)estimator->manifold.sensors * 4 * (float)snapshot_count;
+    const float fits = (float)(5 + 6 * estimator->sources),
+                sweep = doa_follows_paper(estimator->method) ? 40 * costs.noise : 0;
+    return budget(estimator, costs) + 2 * costs.pass + fits * (costs.fit + reading) +
+           8 * costs.noise + 3 * costs.scan + sweep;
 }
 
-doa_run *doa_run_open(const doa_estimator *estimator, const doa_frame *frame, void *scratch) {
+void doa_run_open(const doa_estimator *estimator, const doa_frame *frame, void *scratch,
+                  doa_run *run) {
     doa_arena arena = doa_arena_over(scratch);
-    doa_run *run = doa_arena_take(&arena, 1, RUN_BYTES);
     doa_bin *bin = &run->bin;
     doa_problem *problem = &run->search.problem;
     const float most = frame->snapshot_count ? (float)frame->snapshot_count : DOA_MAX_SNAPSHOTS;
     memset(run, 0, sizeof *run);
     lay_out(estimator, &arena, run);
-    run->work.budget = budget(estimator, frame->snapshot_count);
+    run->work.budget = budget(estimator, costs_of(estimator, frame->snapshot_count));
 
     bin->manifold = &estimator->manifold;
     bin->wiring = &estimator->wiring;
@@ -91,7 +100,6 @@ doa_run *doa_run_open(const doa_estimator *estimator, const doa_frame *frame, vo
     problem->false_alarm = estimator->false_alarm;
     memset(problem->prices, 0, sizeof(doa_price) * (size_t)problem->capacity);
     run->search.method = estimator->method;
-    return run;
 }
 
 static int is_amount(float value) {

@@ -2,6 +2,7 @@
 #ifndef DOA_TABLES_H
 #define DOA_TABLES_H
 
+#include "estimator/history.h"
 #include "network/method.h"
 #include "report/report.h"
 
@@ -22,11 +23,7 @@ struct doa_estimator {
     size_t proposer_bytes, proposal_bytes;
 };
 
-/* What one frame of a stream hands to the next. Zeros are an empty one. */
-typedef struct doa_history doa_history;
-size_t doa_history_bytes(int sensor_count);
-
-/* The scratch of one estimate. */
+/* The state of one estimate, whose arrays are in the scratch. */
 typedef struct {
     doa_work work;
     doa_bin bin;
@@ -39,11 +36,7 @@ size_t doa_run_bytes(const doa_estimator *estimator);
 doa_status doa_check_call(const doa_estimator *estimator, const doa_frame *frame,
                           const void *scratch, size_t scratch_bytes);
 /* Prepares the estimate of a frame of snapshots or, if it has none, of a covariance. */
-doa_run *doa_run_open(const doa_estimator *estimator, const doa_frame *frame, void *scratch);
-
-/* estimate.c: doa_estimate, which starts from the history if there is one, and updates it. */
-doa_status doa_estimate_after(const doa_estimator *estimator, const doa_frame *frame,
-                              doa_history *history, void *scratch, size_t scratch_bytes,
-                              doa_result *result);
+void doa_run_open(const doa_estimator *estimator, const doa_frame *frame, void *scratch,
+                  doa_run *run);
 
 #endif

@@ -221,8 +221,9 @@ void doa_fit_model(const doa_problem *problem, const doa_hypothesis *model,
     }
     fit->left = doa_max(fit->left, 0) + fit->floor * dimensions;
     doa_score(problem, model, whitening, fit);
-    const float rounded =
-        fit->is_precise ? sqrtf(whitening->total / fit->noise) : whitening->total / fit->noise / 3;
+    const float rounded = fit->is_precise
+                              ? sqrtf(whitening->total / fit->noise)
+                              : whitening->total / fit->noise * (bin->count > 0 ? 0.4f : 2);
     fit->blur = bin->snapshots * ROUNDING * (rounded + 20 * fit->left / fit->noise);
     for (int i = 1; i < count && fit->error > 0; i++) {
         fit->blur += bin->snapshots * fit->correlation *

@@ -15,15 +15,23 @@ typedef struct {
     float spent, budget;
 } doa_work;
 
-#define DOA_PRODUCT_WORK 6.5f /* of one complex multiplication, with its loads and its sum */
+#define DOA_PRODUCT_WORK 8.7f /* of one complex multiplication, with its loads and its sum */
 
 /* Counts a step of that many complex multiplications. */
 static inline void doa_spend(doa_work *work, float multiplications) {
-    work->spent += 1000 + DOA_PRODUCT_WORK * multiplications;
+    work->spent += 1400 + DOA_PRODUCT_WORK * multiplications;
 }
 
 static inline int doa_is_spent(const doa_work *work) {
     return work->spent >= work->budget;
+}
+
+/* Whether there is work left for a long step. If there is not, the search is over. */
+static inline int doa_can_afford(doa_work *work, float multiplications) {
+    if (work->spent + DOA_PRODUCT_WORK * multiplications > work->budget) {
+        work->budget = work->spent;
+    }
+    return !doa_is_spent(work);
 }
 
 /* How channels become sensors. */
@@ -95,6 +103,11 @@ typedef struct {
     const doa_complex *block;
     doa_complex *copy, *still, *filters, *shifts, *waveforms;
 } doa_reader;
+
+/* The sources whose motion there is room for: six of the usual eight. */
+static inline int doa_most_moving(int capacity) {
+    return doa_more(3 * capacity / 4, 1);
+}
 
 size_t doa_reader_bytes(int sensors, int capacity);
 float doa_reading_cost(const doa_bin *bin);

@@ -26,6 +26,7 @@ typedef struct {
     int is_paused;  /* whether the learning loop has more to add */
     float noise;    /* s at the last fit, which sets the prior on the sources' amplitudes */
     float score;
+    float doubt; /* what one more source must gain beside its price, for the patches' misfit */
     doa_wave *waves;
     float *weights;
 } doa_hypothesis;
@@ -61,6 +62,7 @@ typedef struct {
     float total, length;       /* tr W R and tr W */
     float log_det;             /* of N */
     float level;               /* the mean of N's diagonal */
+    float colour; /* the mean of N_mm W_mm, less 1: zero where the sensors' noise is unrelated */
 } doa_whitening;
 
 /* The span of A has the basis Z = A T^H, orthonormal under W, in which the waveforms are

@@ -103,6 +103,21 @@ float doa_uneven_price(const doa_problem *problem) {
     return (sensors - 1) / 2 + sqrtf(sensors - 1);
 }
 
+/* With too few snapshots to tell errors from noise, the residual may be all errors, and smooth ones
+ * put most of their energy into a few ghosts. So a path that errors could make, and that is hardly
+ * louder than what remains, gives back what it gained. */
+static float price_of_faint_paths(const doa_bin *bin, const doa_fit *fit) {
+    const float sensors = (float)bin->active;
+    const float faint = doa_min(2 * fit->noise, 3 * DOA_USUAL_ERROR * fit->powers[0] / sensors);
+    float sum = 0;
+    for (int k = 0; k < fit->count; k++) {
+        if (doa_wave_covariance(fit, k, k).re < faint) {
+            sum += bin->snapshots * (sensors - 1) * log1pf(doa_own_energy(fit, k) / fit->left);
+        }
+    }
+    return sum;
+}
+
 static float price(const doa_problem *problem, const doa_hypothesis *model, const doa_fit *fit) {
     const int count = fit->count, waveforms = fit->waveforms;
     const int pairs = waveforms * (waveforms - 1) / 2 + (count - waveforms) * (waveforms - 1);
@@ -120,6 +135,9 @@ static float price(const doa_problem *problem, const doa_hypothesis *model, cons
         sum +=
             (sensors - 1) * logf(doa_max(problem->bin->snapshots * doa_most_coherence(fit) / 3, 1));
     }
+    if (count > 1 && !doa_errors_show(problem->bin, count) && problem->false_alarm < 1) {
+        sum += price_of_faint_paths(problem->bin, fit);
+    }
     for (int k = 0; k < count; k++) {
         const int kind = model->waves[k].kind;
         sum += k < waveforms ? doa_source_price(problem, k + 1)->source
@@ -130,12 +148,12 @@ static float price(const doa_problem *problem, const doa_hypothesis *model, cons
                 : kind == DOA_WAVE_SPHERICAL || doa_is_past_rim(&model->waves[k]) ? 1.0f
                                                                                   : 0.0f);
     }
-    const float shapes =
-        (model->terms & DOA_NOISE_UNEVEN ? doa_uneven_price(problem) : 0) +
-        (model->terms & DOA_NOISE_AMBIENT
-             ? DOA_FREEDOM_PRICE + (float)(angles - 1) * doa_min(sensors / 3, DOA_FREEDOM_PRICE)
-             : 0) +
-        (model->terms & DOA_NOISE_BANDS ? DOA_FREEDOM_PRICE : 0);
+    const float shapes = (model->terms & DOA_NOISE_UNEVEN ? doa_uneven_price(problem) : 0) +
+                         (model->terms & DOA_NOISE_AMBIENT
+                              ? DOA_FREEDOM_PRICE + (float)(angles - 1) * doa_min((sensors - 3) / 3,
+                                                                                  DOA_FREEDOM_PRICE)
+                              : 0) +
+                         (model->terms & DOA_NOISE_BANDS ? DOA_FREEDOM_PRICE : 0);
     for (int k = 0; k < model->moving; k++) {
         sum += DOA_FREEDOM_PRICE * (float)problem->bin->courses[k].orders;
     }

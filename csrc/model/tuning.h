@@ -57,6 +57,9 @@
 /* Fewer snapshots than this show neither the shape of the noise nor a motion. */
 #define DOA_FEW_SNAPSHOTS 8
 
+/* The kurtosis from which a waveform is an impulse. A tone has 1, and Gaussian noise 2. */
+#define DOA_IMPULSIVE 4.0f
+
 /* A sensor with under this share of the median one's power is left out before the search. */
 #define DOA_SILENT 0.01f
 
@@ -64,6 +67,6 @@
 #define DOA_POOR_FIT 0.85f
 
 /* The most that the judge of the method hybrid may add to a count's score. */
-#define DOA_JUDGE_WEIGHT 7.0f
+#define DOA_JUDGE_WEIGHT 14.0f
 
 #endif

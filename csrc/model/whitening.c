@@ -62,6 +62,7 @@ static int invert_dense(const doa_problem *problem, const doa_hypothesis *model,
     for (int m = 0; m < sensors; m++) {
         doa_complex *own = &noise[m * sensors + m];
         own->re += model->terms ? model->weights[DOA_WEIGHT_OWN + m] : 0;
+        whitening->diagonal[m] = own->re;
         whitening->level += doa_is_working(bin, m) ? own->re / (float)bin->active : 0;
         for (int n = 0; n < sensors && !doa_is_working(bin, m); n++) {
             noise[m * sensors + n] = noise[n * sensors + m] = c_make((float)(n == m), 0);
@@ -86,7 +87,8 @@ static int invert_dense(const doa_problem *problem, const doa_hypothesis *model,
 int doa_whiten(const doa_problem *problem, const doa_hypothesis *model, doa_whitening *whitening) {
     const doa_bin *bin = problem->bin;
     const int sensors = bin->manifold->sensors;
-    whitening->total = whitening->length = whitening->log_det = whitening->level = 0;
+    whitening->total = whitening->length = whitening->log_det = whitening->level =
+        whitening->colour = 0;
     const int is_dense = problem->recorded || model->terms > DOA_NOISE_UNEVEN;
     whitening->is_dense = is_dense && invert_dense(problem, model, whitening);
     whitening->is_identity = !is_dense && !model->terms && bin->active == sensors;
@@ -95,6 +97,9 @@ int doa_whiten(const doa_problem *problem, const doa_hypothesis *model, doa_whit
         const int at = m * sensors + m, working = doa_is_working(bin, m);
         const float own = model->terms && !is_dense ? model->weights[DOA_WEIGHT_OWN + m] : 1;
         if (whitening->is_dense) {
+            whitening->colour += working ? (whitening->diagonal[m] * whitening->matrix[at].re - 1) /
+                                               (float)bin->active
+                                         : 0;
             whitening->diagonal[m] = whitening->matrix[at].re;
         } else {
             whitening->diagonal[m] = working ? 1 / own : 0;

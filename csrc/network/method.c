@@ -21,7 +21,7 @@ static void search_with_seed(doa_search *search, const doa_proposer *proposer,
     if (!doa_is_over(search) && search->bin->active == proposer->model.sensor_count) {
         doa_take_proposal(search, proposer, proposal, count);
         doa_refine(search, NULL);
-        doa_grow(search, 0, NULL);
+        doa_grow(search, 0);
         doa_polish(search);
         doa_settle(search, &search->best);
     }
@@ -38,7 +38,7 @@ static void network_alone(doa_search *search, const doa_proposer *proposer,
     const float proposed_left = search->fit.left;
     if (is_single) {
         doa_refine(search, NULL);
-        doa_grow(search, 0, NULL);
+        doa_grow(search, 0);
     } else {
         doa_restore(search, &search->best);
     }

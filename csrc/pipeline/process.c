@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "complex_math.h"
+#include "pipeline/impulses.h"
 #include "pipeline/state.h"
 
 static void begin_report(doa_pipeline *self, const slot *frame, doa_report *report) {
@@ -60,10 +61,16 @@ doa_status doa_pipeline_process(doa_pipeline *self, doa_report *report) {
     if (self->dependence) {
         measure_dependence(self, self->tail);
     }
+    if (self->history && self->tracker) {
+        slot *struck = &self->slots[self->tail];
+        struck->independent *= doa_blank_impulses(snapshot_in(self, self->tail, (int)struck->first),
+                                                  (int)struck->count, self->channel_count);
+    }
     const doa_frame frame = frame_in(self, self->tail);
     begin_report(self, &self->slots[self->tail], report);
-    report->status = (int32_t)doa_estimate(self->estimator, &frame, self->scratch,
-                                           self->scratch_bytes, &report->result);
+    report->status =
+        (int32_t)doa_estimate_after(self->estimator, &frame, self->history, self->scratch,
+                                    self->scratch_bytes, &report->result);
     STORE(self->tail, (self->tail + 1) % self->slot_count);
     self->has_reported = 1;
     follow(self, report);

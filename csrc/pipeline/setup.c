@@ -1,5 +1,6 @@
 /* Checks a pipeline's configuration, fills in its defaults and lays its parts out in memory. */
 #include <math.h>
+#include <string.h>
 
 #include "arena.h"
 #include "complex_math.h"
@@ -163,6 +164,9 @@ static doa_status lay_out(const doa_pipeline_config *config, doa_arena *arena, d
     if (config->format == DOA_FORMAT_COMPLEX && !config->pings) {
         self->dependence = doa_dependence_carve(arena, self->snapshots);
     }
+    if (is_stream(self) && !config->pings) {
+        self->history = doa_arena_take(arena, doa_history_bytes(estimator->sensor_count), 1);
+    }
     part->estimator_memory = doa_arena_take(arena, part->estimator_bytes, 1);
     part->demodulator_memory = doa_arena_take(arena, part->demodulator_bytes, 1);
     part->tracker_memory = doa_arena_take(arena, part->tracker_bytes, 1);
@@ -219,6 +223,10 @@ doa_status doa_pipeline_init(const doa_pipeline_config *config, void *memory, si
     if (self->dependence) {
         doa_dependence_init(self->dependence, doa_vector_for(part.estimator.backend), &self->used,
                             self->channel_count);
+    }
+    if (self->history) {
+        memset(self->history, 0, sizeof *self->history);
+        self->history->steady_only = config->track;
     }
     describe_sources(config, self);
     doa_gate_init(&self->gate, &self->used, self->channel_count, self->snapshots, &self->band);

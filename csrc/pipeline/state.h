@@ -4,6 +4,7 @@
 #define DOA_PIPELINE_STATE_H
 
 #include "doa/pipeline.h"
+#include "estimator/history.h"
 #include "handover.h"
 #include "pipeline/dependence.h"
 #include "pipeline/pings.h"
@@ -26,6 +27,7 @@ struct doa_pipeline {
     doa_estimator *estimator;
     doa_demodulator *demodulator; /* null for complex input that is taken as it comes */
     doa_dependence *dependence;   /* for frames of complex input, or null */
+    doa_history *history;         /* for the frames of a stream, or null */
     doa_tracker *tracker;         /* or null */
     void *scratch;
     size_t scratch_bytes;

@@ -76,7 +76,16 @@ static void set_errors(const doa_manifold *manifold, float covariance[][DOA_MOST
 /* The posterior mean's power, less its noise, and with the prior's shrinkage undone. */
 static float source_power(const doa_search *search, int k) {
     const doa_fit *fit = &search->fit;
-    const float fitted = doa_wave_covariance(fit, k, k).re, variance = doa_wave_variance(fit, k);
+    const doa_complex *column = fit->unmixing + k * fit->count;
+    const float variance = doa_wave_variance(fit, k);
+    float fitted = doa_wave_covariance(fit, k, k).re;
+    for (int j = 0; j < fit->count && !doa_is_unrelated(&search->model); j++) {
+        for (int i = j + 1; i < fit->count; i++) { /* what is left of the waveforms' correlation */
+            fitted +=
+                2 * c_mul_conj(c_mul(fit->explained[j * fit->count + i], column[j]), column[i]).re;
+        }
+    }
+    fitted = doa_max(fitted, fit->floor * variance);
     const float kept = doa_max(1 - fit->ridge * variance, 0.5f), gain = search->bin->gain;
     return doa_max(fitted - unbiased_noise(search) * variance * kept, 0.1f * fitted) /
            (kept * kept * gain * gain);
@@ -175,7 +184,7 @@ int doa_write_result(doa_search *search, const doa_view *view, int most, doa_res
     result->misfit = is_poor ? DOA_MISFIT_UNKNOWN : DOA_MISFIT_NONE;
     for (int k = 0, first = 0; k < fit->count; k++) {
         doa_source source = {.echo_of = k};
-        if (describe(search, view, k, first, &source, result)) {
+        if (!(search->unreported >> k & 1) && describe(search, view, k, first, &source, result)) {
             insert(&source, most, result);
         } else {
             outside = k;

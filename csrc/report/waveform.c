@@ -1,48 +1,67 @@
 /* The sources' waveforms, and the frequencies that they show. */
+#include <string.h>
+
 #include "report/report.h"
 
 /* The correlation of neighbouring snapshots from which a waveform counts as one tone. */
 #define TONAL 0.8f
 
-/* Sets the mean of each waveform times its last value's conjugate. */
-static void find_turns(const doa_search *search, doa_complex *turns, doa_arena spare) {
+/* Sums over a waveform: of each value times the last one's conjugate, and of its power's square. */
+typedef struct {
+    doa_complex last, turn;
+    float squares;
+    int32_t kept; /* the values that were not blanked */
+} waveform_sums;
+
+static const waveform_sums *sum_waveforms(const doa_search *search, doa_arena spare) {
     const doa_bin *bin = search->bin;
     const int sensors = bin->manifold->sensors, count = search->model.count;
+    waveform_sums *sums =
+        memset(DOA_TAKE(&spare, count, waveform_sums), 0, sizeof *sums * (size_t)count);
     doa_complex *filters = DOA_TAKE(&spare, sensors * count, doa_complex);
-    doa_complex *last = DOA_TAKE(&spare, count * (1 + DOA_BLOCK), doa_complex),
-                *block = last + count;
+    doa_complex *block = DOA_TAKE(&spare, count * DOA_BLOCK, doa_complex);
     doa_wave_filters(&search->problem, &search->fit, filters);
-    for (int k = 0; k < count; k++) {
-        turns[k] = last[k] = c_make(0, 0);
-    }
     for (doa_reader reader = doa_reader_open(bin, search->problem.work, &spare);
          doa_read(&reader);) {
         bin->manifold->vector->inner(count, reader.count, sensors, filters, reader.block, block,
                                      count, 0);
-        for (int k = 0; k < count; k++) {
-            for (int t = 0; t < reader.count; t++) {
-                turns[k] = c_add(turns[k], c_mul_conj(block[t * count + k], last[k]));
-                last[k] = block[t * count + k];
-            }
+        for (int i = 0; i < count * reader.count; i++) {
+            waveform_sums *own = &sums[i % count];
+            own->turn = c_add(own->turn, c_mul_conj(block[i], own->last));
+            own->squares += c_norm(block[i]) * c_norm(block[i]);
+            own->kept += c_norm(block[i]) > 0;
+            own->last = block[i];
         }
         doa_spend(search->problem.work, (float)(count * reader.count * (sensors + 4)));
     }
+    return sums;
+}
+
+uint32_t doa_find_impulses(const doa_search *search) {
+    const waveform_sums *sums =
+        search->model.count ? sum_waveforms(search, search->problem.spare) : NULL;
+    uint32_t impulses = 0;
+    for (int k = 0; k < search->model.count; k++) {
+        const float energy = doa_wave_covariance(&search->fit, k, k).re * (float)search->bin->count;
+        impulses |=
+            (uint32_t)(sums[k].squares * (float)sums[k].kept > DOA_IMPULSIVE * energy * energy)
+            << k;
+    }
+    return impulses;
 }
 
 void doa_measure_frequencies(doa_search *search, float rate) {
     const doa_manifold *manifold = search->bin->manifold;
     const int solid = manifold->geometry.dimensions == 3;
-    doa_arena spare = search->problem.spare;
-    doa_complex *turns = DOA_TAKE(&spare, search->model.count, doa_complex);
+    const waveform_sums *sums = sum_waveforms(search, search->problem.spare);
     int is_changed = solid || !manifold->geometry.periodic;
-    find_turns(search, turns, spare);
     for (int k = 0; k < search->model.count; k++) {
         /* A source that fills the band has a turn that is mostly chance, and no offset. */
         const float tone =
             TONAL * doa_wave_covariance(&search->fit, k, k).re * (float)(search->bin->count - 1);
-        const float trust = doa_min(c_norm(c_scale(turns[k], 1 / tone)), 1);
-        const float stretch =
-            doa_clamp(1 + trust * atan2f(turns[k].im, turns[k].re) / (2 * DOA_PI) * rate, 0.5f, 2);
+        const float trust = doa_min(c_norm(c_scale(sums[k].turn, 1 / tone)), 1);
+        const float stretch = doa_clamp(
+            1 + trust * atan2f(sums[k].turn.im, sums[k].turn.re) / (2 * DOA_PI) * rate, 0.5f, 2);
         doa_wave *wave = &search->model.waves[k];
         for (int i = 0; i < 3 && (!solid || wave->kind == DOA_WAVE_OFF_SPEED); i++) {
             wave->u[i] /= stretch;

@@ -157,7 +157,7 @@ int doa_drop_noise(doa_search *search, int term) {
     }
     doa_reshape(search);
     doa_assess(search);
-    doa_refine(search, NULL);
-    doa_refine_noise(search, NULL);
-    return 1;
+    doa_refine(search, &search->best);
+    doa_refine_noise(search, &search->best);
+    return doa_is_better(search, &search->best) ? 1 : -1;
 }

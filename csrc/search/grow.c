@@ -272,7 +272,7 @@ static float need(doa_search *search, int k) {
             DOA_ERROR_DIMENSIONS * log1pf(snapshots * energy / (fit->variances[0] * dimensions));
         price = doa_path_price(problem, fit->count);
     }
-    price *= search->model.terms & DOA_NOISE_AMBIENT ? 1 + snapshots / DOA_TRUSTED_SNAPSHOTS : 1;
+    price += search->model.doubt;
     const float apart = 1 / (doa_wave_variance(fit, k) * search->whitening.length);
     const float forecast =
         (doa_errors_show(search->bin, fit->count) ? doa_min(loss, as_noise) : as_noise) /
@@ -347,21 +347,18 @@ static int count_bits(uint32_t bits) {
     return count;
 }
 
-int doa_grow(doa_search *search, unsigned doubts, const doa_hypothesis *rival) {
+int doa_grow(doa_search *search, unsigned doubts) {
     const int shape = search->model.shape;
     doa_keep(search, &search->kept);
     for (int round = 0; round < 3 * search->problem.capacity && !doa_is_over(search); round++) {
-        const float score = search->model.score;
+
         const int is_echo =
             search->fit.error > DOA_MOST_ERROR && !doa_whiteness_of(search).is_coloured;
         if (is_echo ? !explain_errors(search) && !add_best(search)
                     : !add_best(search) && !explain_errors(search)) {
             break;
         }
-        if (rival && search->model.score - (score - search->model.score) * (float)doa_room(search) >
-                         rival->score) {
-            return 1;
-        }
+
         if (count_bits(doa_doubtful(search, doubts & DOA_WEAK)) >= DOA_MOST_HIDDEN - 1
                 ? is_diffuse(search)
                 : 0) {

@@ -142,8 +142,15 @@ int doa_allow_motion(doa_search *search, int unused) {
         return 0;
     }
     doa_shed(search, DOA_CROWDED | DOA_WEAK, 1);
+    if (model->count > doa_most_moving(search->problem.capacity)) {
+        return -1;
+    }
     memset(bin->courses, 0, sizeof *bin->courses * (size_t)model->count);
-    for (int round = 0; round < MOST_ROUNDS && !doa_is_over(search); round++) {
+    /* A round reads all the snapshots twice, so it starts only if there is work left for it. */
+    const int sensors = bin->manifold->sensors;
+    const float round_cost = (float)bin->count * (float)(sensors * (sensors + 20 * model->count));
+    for (int round = 0; round < MOST_ROUNDS && doa_can_afford(search->problem.work, round_cost);
+         round++) {
         const float cost = search->fit.cost, gain = step_courses(search);
         /* Chance gains as much as the residual along the slopes has of power, over the noise's. */
         const float chance =

@@ -116,7 +116,7 @@ void doa_polish(doa_search *search) {
  * need only be good to a small part of a source's price. */
 void doa_refine_noise(doa_search *search, const doa_hypothesis *rival) {
     const int count = DOA_WEIGHT_OWN + search->bin->manifold->sensors + search->model.count;
-    const float patience = search->problem.work->spent + 1e6f;
+    const float patience = search->problem.work->spent + 1.3e6f;
     float gain = -1;
     for (int step = 0; step < 2 * MOST_STEPS && search->model.terms &&
                        !doa_is_unrelated(&search->model) && !doa_is_over(search);

@@ -44,19 +44,19 @@ static const move moves[] = {
 enum { MOVES = sizeof moves / sizeof *moves, AMBIENT = 3, RESUME = 5, FIRST_RESTART = 10 };
 
 /* Runs the learning loop, pausing for the doubts that an untried move can settle. */
-static void grow(doa_search *search, uint32_t tried, const doa_hypothesis *rival) {
+static void grow(doa_search *search, uint32_t tried) {
     unsigned doubts = 0;
     for (int n = 0; n < RESUME && search->bin->snapshots >= DOA_FEW_SNAPSHOTS; n++) {
         doubts |= tried >> n & 1 ? 0 : moves[n].doubts;
     }
-    const int is_paused = !doa_is_unrelated(&search->model) && !doa_grow(search, doubts, rival);
+    const int is_paused = !doa_is_unrelated(&search->model) && !doa_grow(search, doubts);
     search->model.is_paused = is_paused;
 }
 
 static void try_moves(doa_search *search) {
     uint32_t tried = (uint32_t)search->is_recalled << AMBIENT;
     int repeats = 0; /* restarts that found the best model again */
-    grow(search, tried, NULL);
+    grow(search, tried);
     doa_keep(search, &search->best);
     for (int n = 0; n < MOVES && !doa_is_over(search) && !doa_is_unrelated(&search->best); n++) {
         if (tried >> n & 1) {
@@ -73,8 +73,7 @@ static void try_moves(doa_search *search) {
             doa_restore(search, &search->best);
             continue;
         }
-        grow(search, n < RESUME ? tried : UINT32_MAX,
-             moves[n].start == doa_drop_noise ? &search->best : NULL);
+        grow(search, n < RESUME ? tried : UINT32_MAX);
         const int is_same =
             search->model.count == search->best.count &&
             fabsf(search->model.score - search->best.score) < 0.5f + search->fit.blur;
@@ -111,11 +110,13 @@ static int leave_out_faults(doa_search *search) {
 void doa_search_all(doa_search *search) {
     do {
         doa_refine(search, NULL);
-        doa_refine_noise(search, NULL);
+        if (!search->is_recalled) {
+            doa_refine_noise(search, NULL);
+        }
         if (search->problem.false_alarm < 1) {
             try_moves(search);
         } else {
-            doa_grow(search, 0, NULL);
+            doa_grow(search, 0);
         }
     } while (leave_out_faults(search));
     doa_polish(search);

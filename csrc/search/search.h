@@ -25,6 +25,7 @@ typedef struct {
     int stamps;                /* the last serial or shape that was given out */
     int is_steady;             /* whether the fit left the noise that its prior assumed */
     int is_recalled;           /* whether the noise came from the last frame */
+    uint32_t unreported;       /* waves that are left out of the result, a bit each */
     float missed;              /* the nats by which each wave is left short of the best fit */
     doa_wave *before;          /* the waves before a step */
     doa_peak *peaks;
@@ -73,9 +74,8 @@ int doa_propose(doa_search *search, int keep_following, float least, float share
 int doa_add_path(doa_search *search);
 doa_whiteness doa_whiteness_of(doa_search *search);
 /* The learning loop: adds and deletes waves for as long as that lowers the score. Ghosts are slow
- * to fit, so it pauses when its sources give cause for the given doubts, and then returns 0. It
- * gives up on a rival, if given, that its pace cannot reach. */
-int doa_grow(doa_search *search, unsigned doubts, const doa_hypothesis *rival);
+ * to fit, so it pauses when its sources give cause for the given doubts, and then returns 0. */
+int doa_grow(doa_search *search, unsigned doubts);
 
 /* The moves. Each changes the best model into a start for the learning loop, and returns whether it
  * applied. explain.c, motion.c and restart.c hold them. */

@@ -42,15 +42,18 @@ static size_t larger(size_t a, size_t b) {
 /* The most that any step takes: a residual or the slopes, and what is done with them. */
 size_t doa_search_spare_bytes(const doa_manifold *manifold, int capacity) {
     const size_t m = (size_t)manifold->sensors, k = (size_t)capacity, pair = sizeof(doa_complex);
-    const size_t n = k * (size_t)(manifold->geometry.angles + 1);
-    const size_t reading =
-        doa_reader_bytes(manifold->sensors, capacity) + (m + DOA_BLOCK) * k * pair;
-    const size_t scan = doa_scan_bytes(manifold),
-                 patches = 2 * DOA_PATCHES * sizeof(float) + doa_lag_bytes(manifold);
-    const size_t with_residual = m * m * pair + larger(larger(scan, patches), reading);
-    const size_t with_slopes =
-        m * n * pair + larger(reading + (3 * n + (5 + k) * k) * pair, (2 * m + n + k) * k * pair);
-    return larger(larger(with_residual, with_slopes), reading + (m * DOA_BLOCK + k * k) * pair);
+    const size_t each = (size_t)manifold->geometry.angles + 1,
+                 j = (size_t)doa_most_moving(capacity);
+    const size_t reader = doa_reader_bytes(manifold->sensors, (int)j);
+    const size_t reading = reader + (m + DOA_BLOCK) * k * pair;
+    const size_t patches = (2 * DOA_PATCHES + 3 * m) * sizeof(float) + doa_lag_bytes(manifold);
+    const size_t with_residual =
+        m * m * pair + larger(larger(doa_scan_bytes(manifold), patches), reading);
+    const size_t with_slopes = (m * (each + 2) + (each + 1) * k) * k * pair + 3 * m * pair;
+    const size_t with_motion =
+        reader + (m * (each + 1) + larger(j, DOA_BLOCK) + 3 * each + 6) * j * pair;
+    return larger(larger(with_residual, with_slopes),
+                  larger(with_motion, reading + m * DOA_BLOCK * pair));
 }
 
 void doa_reshape(doa_search *search) {
@@ -76,6 +79,11 @@ void doa_assess(doa_search *search) {
     model->serial = ++search->stamps;
     search->is_steady = search->fit.noise > model->noise / 2;
     model->waveforms = search->fit.waveforms;
+    model->doubt = 0;
+    if (model->terms & DOA_NOISE_AMBIENT) { /* the misfit is a share of the noise's colour */
+        model->doubt = doa_source_price(problem, 1)->source * search->bin->snapshots /
+                       DOA_TRUSTED_SNAPSHOTS * doa_clamp(20 * search->whitening.colour, 0, 1);
+    }
     model->noise = search->fit.noise;
     model->score =
         is_possible && doa_is_finite(search->fit.score) ? search->fit.score : FLT_MAX / 2;
@@ -105,11 +113,7 @@ void doa_restore(doa_search *search, const doa_hypothesis *copy) {
 int doa_is_better(const doa_search *search, const doa_hypothesis *than) {
     const doa_hypothesis *model = &search->model;
     const int more = model->waveforms - than->waveforms;
-    float doubt = 0;
-    if (than->terms & DOA_NOISE_AMBIENT && !doa_is_unrelated(model)) {
-        doubt = doa_source_price(&search->problem, 1)->source * search->bin->snapshots /
-                DOA_TRUSTED_SNAPSHOTS;
-    }
+    const float doubt = doa_is_unrelated(model) ? 0 : than->doubt;
     return model->serial != than->serial &&
            model->score +
                    doubt * (float)(model->terms & DOA_NOISE_AMBIENT ? more : doa_more(more, 0)) <

@@ -116,7 +116,7 @@ INLINE void strip(const doa_product *p, doa_product_kind kind, int column, int w
                             p->scale};
     int row = p->lower ? floats * column / VEC_FLOATS * VEC_FLOATS : 0;
     /* A microcontroller's flash is worth more than the speed of an odd last column. */
-    const int tall = width > 1 || VEC_TILE > 2 || VEC_FLOATS > 4;
+    const int tall = (width > 1 && VEC_TILE > 1) || VEC_TILE > 2 || VEC_FLOATS > 4;
     for (; tall && end - row >= VEC_TILE * VEC_FLOATS; row += VEC_TILE * VEC_FLOATS) {
         tile(&s, kind, row, VEC_TILE, VEC_FLOATS, width);
     }

@@ -9,7 +9,7 @@ import click
 from pydoa.cli import inputs
 from pydoa.cli.options import OUTPUT, estimator_options, file_options, option, pipeline_options
 from pydoa.demodulator import FORMATS
-from pydoa.export import DEFAULT_NAME, LIBRARY_FILES, header, write_library
+from pydoa.export import DEFAULT_NAME, LIBRARY_FILES, header, work_bound, write_library
 from pydoa.files import output
 from pydoa.pipeline import PipelineSettings
 
@@ -59,6 +59,8 @@ def command(**options: Any) -> None:
     else:
         click.echo(text, nl=False)
     click.echo(f"The workspace is {settings.workspace_bytes:,} bytes.", err=True)
+    bound = work_bound(settings)
+    click.echo(f"A frame takes at most {bound:,.0f} units of work (about instructions).", err=True)
 
 
 # The other commands cannot do without it, so the shared option is a required one.

@@ -30,8 +30,9 @@ doa_status pydoa_evidence(const doa_estimator *estimator, int count, const doa_c
         const doa_frame frame = {snapshots, 1, 0, 0, 0, NULL};
         doa_result result;
         status = doa_estimate(estimator, &frame, scratch, estimator->scratch_bytes, &result);
-        memcpy(evidence, doa_run_open(estimator, &frame, scratch)->proposal->evidence,
-               (size_t)width);
+        doa_run run;
+        doa_run_open(estimator, &frame, scratch, &run);
+        memcpy(evidence, run.proposal->evidence, (size_t)width);
         snapshots += estimator->wiring.channel_count;
         evidence += width;
     }
