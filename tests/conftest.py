@@ -26,6 +26,12 @@ def unavailable(reason):
 
 
 @pytest.fixture(scope="session")
+def seed():
+    """Of the statistical tests, which must pass with any value of PYDOA_SEED."""
+    return int(os.environ.get("PYDOA_SEED", "11"))
+
+
+@pytest.fixture(scope="session")
 def recordings():
     """The folder of real recordings."""
     folder = os.environ.get("PYDOA_RECORDINGS")

@@ -9,8 +9,8 @@ from tools import accuracy
 
 
 @pytest.fixture
-def rng():
-    return np.random.default_rng(11)
+def rng(seed):
+    return np.random.default_rng(seed)
 
 
 @pytest.mark.parametrize("snr", [-10, 0, 10, 20, 40, 60])

@@ -1,6 +1,6 @@
 """Measures the estimator's counts and errors: python -m tools.accuracy
 
-Error is the great-circle RMSE over the frames with the right count, over the stochastic
+Error is the great-circle RMSE over the frames that are right, over the stochastic
 Cramér-Rao bound of a perfect array in white noise.
 """
 
@@ -23,10 +23,12 @@ from pydoa.estimator import Estimator
 from pydoa.results import Batch
 from pydoa.simulate import Scene, benchmark
 
+ASTRAY = 5  # degrees, and ten times the bound, from which a source is another one
+
 
 @dataclass
 class Score:
-    right: float  # share of frames with the right count
+    right: float  # share of frames with the right count, and no source astray
     error: float  # over the bound
 
     def __str__(self) -> str:
@@ -49,8 +51,10 @@ def score(runs: list[tuple[Scene, Batch, float]]) -> Score:
     for scene, batch, bound in runs:
         count, frames = len(scene.power), frames + len(batch)
         for found in batch.direction[batch.count == count, :count]:
-            squares.append(np.mean(misses(found, scene.direction) ** 2))
-            bounds.append(bound**2)
+            errors = misses(found, scene.direction)
+            if errors.max() < max(ASTRAY, 10 * bound):
+                squares.append(np.mean(errors**2))
+                bounds.append(bound**2)
     return Score(
         len(squares) / frames, float(np.sqrt(np.sum(squares) / (np.sum(bounds) or np.nan)))
     )

@@ -55,7 +55,9 @@ static void diagnose(const doa_bin *bin, const doa_fit *fit, int m, float noise,
     /* Coherent sources can cancel at a sensor, which is then quiet, sound and hard to predict. */
     const int expected = predicted + noise > 0.25f * power;
     const float unexplained = doa_max(observed - c_norm(gain) * predicted, noise);
-    const int telling = predicted * bin->snapshots > 30 * unexplained;
+    const float signal = predicted - noise * (float)fit->count / (float)bin->active;
+    /* A signal far below the noise says less of the sensor than of faint sources not fitted. */
+    const int telling = signal * doa_min(bin->snapshots, 600) > 30 * unexplained;
     if (expected && observed < 0.1f * (predicted + noise)) {
         doa_mask_add(&result->dead, m);
     } else if (expected && telling && !is_near(gain, 1)) {

@@ -223,7 +223,7 @@ void doa_fit_model(const doa_problem *problem, const doa_hypothesis *model,
     doa_score(problem, model, whitening, fit);
     const float rounded = fit->is_precise
                               ? sqrtf(whitening->total / fit->noise)
-                              : whitening->total / fit->noise * (bin->count > 0 ? 0.4f : 2);
+                              : whitening->total / fit->noise * (bin->count > 0 ? 0.4f : 6);
     fit->blur = bin->snapshots * ROUNDING * (rounded + 20 * fit->left / fit->noise);
     for (int i = 1; i < count && fit->error > 0; i++) {
         fit->blur += bin->snapshots * fit->correlation *

@@ -152,8 +152,13 @@ static float price(const doa_problem *problem, const doa_hypothesis *model, cons
                          (model->terms & DOA_NOISE_AMBIENT
                               ? DOA_FREEDOM_PRICE + (float)(angles - 1) * doa_min((sensors - 3) / 3,
                                                                                   DOA_FREEDOM_PRICE)
-                              : 0) +
-                         (model->terms & DOA_NOISE_BANDS ? DOA_FREEDOM_PRICE : 0);
+                              : 0);
+    /* A band is free, since the frame says that it is there, and so is the small error that it
+     * makes in a signature by smearing it. */
+    if (model->terms & DOA_NOISE_BANDS) {
+        sum -= cost_of_errors(problem->bin, fit, fit->noise,
+                              doa_min(fit->error, DOA_USUAL_ERROR / 10));
+    }
     for (int k = 0; k < model->moving; k++) {
         sum += DOA_FREEDOM_PRICE * (float)problem->bin->courses[k].orders;
     }

@@ -110,7 +110,13 @@ int doa_whiten(const doa_problem *problem, const doa_hypothesis *model, doa_whit
         whitening->total += whitening->powers[m];
         whitening->length += whitening->diagonal[m];
     }
-    whitening->level = model->terms & DOA_NOISE_SOURCES ? 1 : whitening->level;
+    if (model->terms & (DOA_NOISE_BANDS | DOA_NOISE_SOURCES) &&
+        !problem->recorded) { /* sources are not noise */
+        whitening->level = model->weights[DOA_WEIGHT_OWN];
+        for (int j = 0; j < DOA_PATCHES; j++) {
+            whitening->level += model->weights[j];
+        }
+    }
     return whitening->is_dense == is_dense;
 }
 

@@ -131,8 +131,13 @@ void doa_search_from_network(doa_search *search, const doa_proposer *proposer,
         network_alone(search, proposer, proposal, count, known);
         return;
     }
+    /* The fits for the judge get a third of the work that is left. */
+    doa_work *work = search->problem.work;
+    const float budget = work->budget;
+    work->budget -= search->bin->snapshots < 2 ? (budget - work->spent) / 3 : 0;
     search_with_seed(search, proposer, proposal, count);
     if (search->bin->snapshots < 2) {
+        work->budget = budget;
         choose_count(search, proposer, proposal, known);
     }
 }

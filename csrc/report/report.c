@@ -33,7 +33,12 @@ static float allowance(const doa_search *search, int k) {
     const float phases = doa_max(dimensions * (float)fit->waveforms - size, 1);
     const float student = 1 + (1.2f + 2 / phases) / phases;
     const float errors = 1.9f * (sensors - 1) * (float)fit->waveforms / phases * student * student;
-    return noise * noise_share + errors * (1 - noise_share);
+    /* A course that bends leaves the direction at its middle with 9 / 4 of the variance. */
+    float bend = 1;
+    for (int n = 0; n < search->model.moving; n++) {
+        bend = search->bin->courses[n].orders > 1 ? 2.25f : bend;
+    }
+    return bend * noise * noise_share + errors * (1 - noise_share);
 }
 
 /* The standard error, in degrees, of the angle that grows along the given vector. */
@@ -113,7 +118,7 @@ static int describe(doa_search *search, const doa_view *view, int k, int first, 
     if (past_rim > PAST_RIM + 4 * (solid ? extra : sqrtf(covariance[0][0] + covariance[1][1]))) {
         result->misfit = DOA_MISFIT_SPEED;
     }
-    source->power = source_power(search, k);
+    source->power = doa_max(source_power(search, k), FLT_MIN);
     source->frequency_offset = (wave.stretch - 1) * view->frequency;
     source->range = source->range_std = doa_infinity();
     if (wave.curvature > 0) {

@@ -59,8 +59,9 @@ void doa_shed(doa_search *search, unsigned doubts, int least) {
     if (doubtful) {
         doa_remove(search, doubtful);
     }
+    const float margin = search->bin->active > 3 * DOA_MOST_HIDDEN ? 1 : DOA_OUTSTANDING;
     while (doubts & DOA_WEAK && fit->count > least && !doa_is_over(search)) {
-        const int k = weakest(search, fit->count > 1 ? DOA_OUTSTANDING : 1 / DOA_OUTSTANDING);
+        const int k = weakest(search, fit->count > 1 ? margin : 1 / DOA_OUTSTANDING);
         if (k < 0) {
             break;
         }
@@ -103,6 +104,18 @@ int doa_allow_uneven(doa_search *search, int unused) {
     }
     fit_term(search, DOA_NOISE_UNEVEN, NULL);
     return search->best.is_paused && doa_whiteness_of(search).is_coloured ? -1 : 1;
+}
+
+/* A model that fills the array leaves nothing to measure the noise by, so one wave makes way. */
+int doa_trade_for_uneven(doa_search *search, int unused) {
+    (void)unused;
+    if (search->model.count < 2 || search->model.count < search->bin->active - 1 ||
+        search->bin->snapshots < DOA_FEW_SNAPSHOTS) {
+        return 0;
+    }
+    doa_remove(search, (uint32_t)1 << doa_more(weakest(search, 1e9f), 0));
+    doa_refine(search, NULL);
+    return fit_term(search, DOA_NOISE_UNEVEN, NULL);
 }
 
 /* Where the sources leave white noise, ambient noise must be able to stand in for the weakest. */

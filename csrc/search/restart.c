@@ -10,7 +10,7 @@ int doa_is_convincing(doa_search *search, int repeats) {
     }
     if (!doa_errors_show(search->bin, fit->count)) { /* the noise may be all misfit */
         const int explains = fit->left < (1 - DOA_ALIKE) * search->whitening.total;
-        return fit->count == 1 ? explains : repeats > 0 && !doa_doubtful(search, DOA_CROWDED);
+        return fit->count == 1 ? explains : repeats > (doa_doubtful(search, DOA_CROWDED) ? 2 : 0);
     }
     if (fit->error > 0 &&
         (has_paths || fit->error > DOA_USUAL_ERROR * doa_min((float)search->bin->active / 4,

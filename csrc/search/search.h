@@ -85,6 +85,7 @@ uint32_t doa_doubtful(const doa_search *search, unsigned doubts);
 /* Takes them out, and refines the rest. */
 void doa_shed(doa_search *search, unsigned doubts, int least);
 int doa_allow_uneven(doa_search *search, int unused);
+int doa_trade_for_uneven(doa_search *search, int unused);
 int doa_allow_ambient(doa_search *search, int unused);
 int doa_allow_bands(doa_search *search, int unused);
 int doa_drop_noise(doa_search *search, int term);

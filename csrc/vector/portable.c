@@ -6,10 +6,11 @@
 
 typedef doa_complex vec;
 #define VEC_FLOATS 2
-#define VEC_TILE                                                                                   \
-    (DOA_SMALL ? 1 : 2) /* with four columns, this fills the 32 registers of a Cortex-M's FPU */
 #if DOA_SMALL
-#define VEC_FEW_REGISTERS /* smaller tiles are slower, and take less flash */
+#define VEC_TILE 1 /* smaller tiles are slower, and take less flash */
+#define VEC_FEW_REGISTERS
+#else
+#define VEC_TILE 2 /* with four columns, this fills the 32 registers of a Cortex-M's FPU */
 #endif
 #define VEC_FUNCTION
 #define VEC_TABLE doa_vector_portable
