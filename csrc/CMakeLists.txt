@@ -36,7 +36,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Generic" AND CMAKE_C_COMPILER_ID MATCHES "GNU|Cla
   set(cold ${sources})
   list(FILTER cold EXCLUDE REGEX "/(vector/[^/]*|int8|cholesky|peaks|scan|demodulator|clipping)\\.c$")
   if(DOA_SMALL)
-    list(APPEND cold kernels/cholesky.c manifold/peaks.c manifold/scan.c)
+    list(APPEND cold kernels/cholesky.c manifold/peaks.c manifold/scan.c vector/helium.c)
   endif()
   set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endif()

@@ -17,12 +17,7 @@ doa_backend doa_backend_best(void) {
 }
 
 const doa_vector *doa_vector_for(doa_backend backend) {
-#if DOA_SMALL && defined(DOA_HAVE_HELIUM)
-    const doa_backend best =
-        DOA_BACKEND_HELIUM; /* a constant, so that the portable code is dropped */
-#else
     const doa_backend best = doa_backend_best();
-#endif
     if (DOA_SMALL && backend != DOA_BACKEND_BEST && backend != best) {
         return NULL;
     }

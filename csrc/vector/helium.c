@@ -5,7 +5,7 @@
 
 typedef float32x4_t vec;
 #define VEC_FLOATS 4
-#define VEC_TILE 2
+#define VEC_TILE (DOA_SMALL ? 1 : 2)
 #define VEC_FEW_REGISTERS /* eight */
 #define VEC_FUNCTION
 #define VEC_TABLE doa_vector_helium
