@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pydoa import Array, DoaError
-from pydoa.simulate import Scene, benchmark
+from pydoa.simulate import Scene, benchmark, direction
 
 SCENE = benchmark(snr_db=20)
 SMALL = Scene(Array(np.random.default_rng(8).random((6, 3)) * (0, 0.25, 0.25)), 20, 10, snr_db=20)
@@ -159,3 +159,21 @@ def test_a_tone_off_the_carrier_keeps_its_bearing(make, rng, array):
     found = make(tone).estimate(frame, rate=500, bandwidth=200, independent=30)
     assert [*found.azimuth, *found.elevation] == pytest.approx([37.5, 20], abs=0.03)
     assert found.frequency_offset == pytest.approx([90], abs=0.5)
+
+
+def test_a_near_source_has_a_range(make, rng):
+    centred = SCENE.array.positions - SCENE.array.positions.mean(axis=0)
+    metres = np.linalg.norm(centred - 1.5 * direction(20, -10), axis=1)
+    wave = np.exp(-2j * np.pi * metres / 0.25) / metres
+    frame = np.outer(wave, rng.standard_normal(100).view(complex))
+    found = make().estimate(frame + 0.05 * rng.standard_normal((24, 100)).view(complex))
+    assert [*found.azimuth, *found.elevation] == pytest.approx([20, -10], abs=0.1)
+    assert abs(found.range[0] - 1.5) < 4 * found.range_std[0] < 0.1
+
+
+def test_an_echo_names_its_source(make, rng):
+    paths = benchmark(azimuth=(-20, 25), elevation=(5, -20), power_db=(0, -6), coherent=True)
+    other = benchmark(azimuth=50, elevation=30, power_db=-12, snr_db=np.inf)
+    found = make().estimate(paths.snapshots(rng, 200) + other.snapshots(rng, 200))
+    assert found.azimuth == pytest.approx([-20, 25, 50], abs=1)
+    assert found.echo_of.tolist() == [-1, 0, -1]

@@ -1,4 +1,4 @@
-"""One estimate from start to end: condition, learn, attend to the sensors, report."""
+"""One estimate from start to end: check the input, screen the sensors, search, report."""
 
 from __future__ import annotations
 
@@ -13,14 +13,13 @@ from pydoa._native import ffi, lib
 from pydoa.array import Array
 from pydoa.errors import DoaError, check
 from pydoa.frames import as_covariance, as_frame, as_frames, frame_details
-from pydoa.reference import report
-from pydoa.reference.detect import Model
-from pydoa.reference.fit import Fit, Frame, waves_at
+from pydoa.reference import report, sensors
+from pydoa.reference.frame import Frame
 from pydoa.reference.hybrid import Proposer
 from pydoa.reference.kernels import Matrix, adjoint, covariance, inner
-from pydoa.reference.learn import learn
-from pydoa.reference.manifold import Manifold
-from pydoa.reference.sensors import Faults, Sensors
+from pydoa.reference.manifold import Manifold, waves_at
+from pydoa.reference.model import Model
+from pydoa.reference.search import search
 from pydoa.reference.view import View
 from pydoa.results import MISFITS, RESULT, Batch, Sources, mask
 from pydoa.settings import NETWORK_METHODS, Settings
@@ -37,8 +36,15 @@ def _finite(matrix: Matrix) -> Matrix:
     return matrix
 
 
+class Found(Sources):
+    is_plain = True  # whether the model has neither shaped noise nor channel errors
+
+
 class Estimator:
-    """`pydoa.Estimator` in NumPy: the same arguments, and the same results."""
+    """`pydoa.Estimator` in NumPy, with the same arguments and no bound on its work.
+
+    It does not model a source's motion or bandwidth, nor more sources than sensors.
+    """
 
     def __init__(self, array: Array, **settings: Any) -> None:
         self.settings = Settings(array, **settings)
@@ -49,7 +55,7 @@ class Estimator:
         self.manifold = Manifold(self.settings)
         self.view = View(self.manifold)
         self._proposer = Proposer(self.view) if self.settings.method in NETWORK_METHODS else None
-        asked = max(self.settings.max_sources, self.settings.sources or 0)
+        asked = max(self.settings.max_sources or 8, self.settings.sources or 0)
         self.max_sources = min(asked, int(self.manifold.working.sum()) - 1, lib.DOA_MAX_SOURCES)
         self._channels = int(self.settings.channel_count or 0)
 
@@ -62,10 +68,6 @@ class Estimator:
         rows = np.where(working, rows[self.settings.channel_map], 0).astype(complex)
         return rows if gains is None else rows / np.where(working, gains[:, None], 1)
 
-    def _frame(self, raw: Matrix, snapshots: float, **more: Any) -> Frame:
-        weights = self.manifold.working.astype(float)
-        return Frame(self.manifold, raw, snapshots, weights, np.ones(len(weights)), **more)
-
     def estimate(
         self,
         snapshots: ArrayLike,
@@ -74,17 +76,19 @@ class Estimator:
         rate: float | None = None,
         bandwidth: float | None = None,
         clipped: Sequence[int] = (),
-    ) -> Sources:
+    ) -> Found:
         data = _finite(self._at_sensors(as_frame(snapshots, self._channels)))
         details = frame_details(self._channels, independent, rate, bandwidth, clipped)
         worth = np.clip(details["independent"] or np.inf, 1, data.shape[1])
-        frame = self._frame(covariance(data), worth, data=data, bandwidth=details["bandwidth"])
+        frame = Frame(self.manifold, covariance(data), worth, self.manifold.working, data)
         return self._estimate(frame, details["rate"] * (data.shape[1] > 1), details["clipped"])
 
-    def estimate_covariance(self, matrix: ArrayLike, snapshots: float = 50) -> Sources:
+    def estimate_covariance(self, matrix: ArrayLike, snapshots: float = 50) -> Found:
         given = as_covariance(matrix, self._channels, snapshots)
         raw = _finite(adjoint(self._at_sensors(adjoint(self._at_sensors(given)))))
-        frame = self._frame(raw, min(snapshots, lib.DOA_MAX_SNAPSHOTS))
+        frame = Frame(
+            self.manifold, raw, min(snapshots, lib.DOA_MAX_SNAPSHOTS), self.manifold.working
+        )
         tolerance = 1e-4 * np.trace(raw).real
         if abs(raw - adjoint(raw)).max() > tolerance or np.linalg.eigvalsh(raw)[0] < -tolerance:
             check(lib.DOA_ERROR_NOT_COVARIANCE)
@@ -100,55 +104,78 @@ class Estimator:
                 status[n] = error.status
         return Batch(records, status, self.max_sources)
 
-    def _learn(self, frame: Frame) -> Model:
-        return self._proposer.learn(frame) if self._proposer else learn(frame)
+    def _search(self, frame: Frame) -> tuple[Model, float]:
+        return self._proposer.search(frame) if self._proposer else (search(frame), 0)
 
-    def _estimate(self, frame: Frame, rate: float, clipped: list[int]) -> Sources:
+    def _estimate(self, frame: Frame, rate: float, channels: list[int]) -> Found:
+        found = Found(record := _empty_records(1)[0])
         if not frame.raw.any():
-            return Sources(_empty_records(1)[0])
+            return found
         if not 1e-30 <= np.diag(frame.raw).real.mean() <= 1e30:
             check(lib.DOA_ERROR_RANGE)
-        sensors = Sensors(frame, np.isin(self.settings.channel_map, clipped))
-        model = sensors.learn(frame, self._learn)
+        clipped = np.isin(self.settings.channel_map, channels)
+        used, stuck, silent = sensors.screen(frame, clipped)
+        model, missed = self._search(replace(frame, used=used))
         if (self.settings.sources or 0) >= model.frame.active:
             check(lib.DOA_ERROR_TOO_MANY_SOURCES)
         model = report.complete(model, self.view)
-        if rate and model.count:
-            model = report.complete(report.measure_frequencies(model, rate), self.view)
-        return self._result(model, sensors)
+        if rate and model.count and frame.data is not None:
+            model = report.measure_frequencies(model, frame.data[model.frame.used], rate)
+            model = report.complete(model, self.view)
 
-    def _result(self, model: Model, sensors: Sensors) -> Sources:
-        poor = "unknown" if model.fits_poorly else None
-        faults = Faults(misfit="speed" if report.wrong_speed(model) else poor)
-        sensors.diagnose(model, faults)
-        sources = report.sources_in_view(model, self.view)[0]
-        record = _empty_records(1)[0]
-        record["count"], record["fit"] = len(sources), model.fit_figure
-        noise = max(model.left / model.fit.freedom - model.misfit, 0)
-        record["noise_power"] = noise * model.frame.noise_scale
-        record["misfit"] = MISFITS.index(faults.misfit)
-        record["suspects"][: len(faults.suspects)] = faults.suspects
-        record["dead"], record["clipped"] = mask(faults.dead), mask(np.flatnonzero(sensors.clipped))
-        record["sources"][: len(sources)] = sources
-        return Sources(record)
+        sources, _, is_off_speed = report.describe(model, self.view, missed)
+        sources = sources[: self.settings.sources or self.max_sources]
+        record["count"], record["sources"][: len(sources)] = len(sources), sources
+        record["noise_power"] = (
+            max(report.unbiased_noise(model) - model.floor, 0) * model.noise.level
+        )
+        record["fit"] = report.fit_figure(model)
+        # Errors far below the noise are as likely the many faint sources of a real sky or sea.
+        is_poor = model.error and record["fit"] < 0.85 and model.v[0] > 1 + frame.snapshots / 20
+        misfit = "speed" if is_off_speed else "unknown" if is_poor else None
+        suspects = np.flatnonzero((silent | (used & ~model.frame.used)) & ~clipped).tolist()
+        dead, faults = sensors.diagnose(model, suspects)
+        misfit, blamed = faults[0] if faults else (misfit, [])
+        record["misfit"], record["suspects"][: len(blamed)] = MISFITS.index(misfit), blamed
+        record["dead"] = mask([*dead, *np.flatnonzero(stuck)])
+        record["clipped"] = mask(np.flatnonzero(clipped))
+        found.is_plain = not (model.noise.is_shaped or model.error)
+        return found
 
     def _waves(self, found: Sources) -> Matrix:
         waves = waves_at(found.direction @ self.manifold.axes.T)
         waves["stretch"] += found.frequency_offset / float(self.settings.frequency or 0)
+        waves["curvature"] = self.manifold.radius * self.settings.wavelength / found.range
         return waves
 
     def waveforms(self, snapshots: ArrayLike, found: Sources) -> Matrix:
-        data = _finite(self._at_sensors(as_frame(snapshots, self._channels)))
-        frame, waves = self._frame(covariance(data), 1), self._waves(found)
-        left_out = np.isin(np.arange(len(data)), found.dead + found.suspects)
-        frame = replace(frame, weights=np.where(left_out, 0, frame.weights))
-        fit = Fit(frame, waves, 0, found.noise_power / frame.noise_scale / found.power)
-        at_origin = np.exp(-2j * np.pi * found.direction @ self.manifold.centre * waves["stretch"])
-        return at_origin[:, None] * inner(fit.basis @ fit.root, frame.conditioner @ data)
+        """The model is fitted again, and each source takes the wave most like it, or is added."""
+        data, waves = (
+            _finite(self._at_sensors(as_frame(snapshots, self._channels))),
+            self._waves(found),
+        )
+        if not (len(found) and data.any()):
+            return np.zeros((len(found), data.shape[1]), complex)
+        frame = Frame(self.manifold, covariance(data), data.shape[1], self.manifold.working, data)
+        used = sensors.screen(frame, np.isin(np.arange(len(data)), found.clipped))[0]
+        model = self._search(replace(frame, used=used))[0]
+        fitted, phases = model.waves, []
+        chosen: list[int] = []
+        for wave in waves[:, None]:
+            overlaps = inner(self.manifold.steer(wave), self.manifold.steer(fitted))[0] / len(data)
+            overlaps[chosen] = 0
+            if not np.any(abs(overlaps) ** 2 > 0.5):
+                fitted, overlaps = np.append(fitted, wave), np.append(overlaps, 1)
+            chosen.append(int(np.argmax(abs(overlaps))))
+            phases.append(np.angle(overlaps[chosen[-1]]))
+        others = np.delete(fitted, chosen)[: max(model.frame.active - 1 - len(found), 0)]
+        filters = Model(model.noise, np.append(fitted[chosen], others)).filters()[: len(found)]
+        to_origin = 2 * np.pi * found.direction @ self.manifold.centre * waves["stretch"]
+        return np.exp(1j * (phases - to_origin))[:, None] * (filters @ data[model.frame.used])
 
     def aliases(self, found: Sources) -> list[Matrix]:
         errors = np.c_[found.azimuth_std, found.elevation_std]
         return [
-            np.reshape([angles for angles, _ in self.view.aliases(u, error, stretch)], (-1, 2))
-            for (u, stretch, _), error in zip(self._waves(found), errors, strict=True)
+            np.reshape([at for at, _ in self.view.aliases(w["u"], error, w["stretch"])], (-1, 2))
+            for w, error in zip(self._waves(found), errors, strict=True)
         ]

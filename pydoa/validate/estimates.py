@@ -16,6 +16,7 @@ from pydoa.array import Array
 from pydoa.errors import DoaError
 from pydoa.link.device import Device, TooLarge
 from pydoa.pipeline import FRAME_SNAPSHOTS, Pipeline, PipelineSettings
+from pydoa.reference.estimator import Found
 from pydoa.report import Report
 from pydoa.results import Sources
 from pydoa.settings import METHODS, Settings
@@ -23,6 +24,9 @@ from pydoa.simulate import Scene, benchmark
 from pydoa.validate.checks import Check
 
 ANGLE_SHARE = 0.1  # of a source's standard error
+# Where the model has shaped noise or channel errors, or the frame was cut short, the C stops its
+# noise fit early, and may lie a whole standard error from the minimum.
+EARLY_SHARE = 1.0
 LEAST_DEGREES = 0.01
 POWER_DB = 0.1
 NETWORK_DEGREES, NETWORK_DB = 0.5, 1.0  # a rounding in single precision can tip an int8 input
@@ -120,7 +124,7 @@ def _computed(
 
 def _expected(
     settings: PipelineSettings, data: Iterable[Any], averaged: float | None
-) -> Iterator[Sources | ValueError]:
+) -> Iterator[Found | ValueError]:
     chosen = {key.name: getattr(settings.estimator, key.name) for key in fields(Settings)}
     if settings.pings and not chosen["sources"]:  # the pipeline's rule: a ping is one source
         has_view = chosen["azimuth"] or chosen["elevation"]
@@ -154,17 +158,23 @@ def _cut(settings: PipelineSettings, blocks: Iterable[Any]) -> Iterator[tuple[An
         yield pipeline.last_snapshots(), pipeline.last_details()
 
 
-def _deviations(found: Sources, expected: Sources, least: float) -> tuple[float, float, float]:
-    """The angle that is worst for its tolerance, that tolerance, and the worst power in dB."""
+def _deviations(found: Sources, expected: Found, least: float, least_db: float) -> list[float]:
+    """The angle and the power in dB that are worst for their tolerances, each with its own."""
     chords = np.linalg.norm(found.direction[:, None] - expected.direction, axis=2)
     ours, theirs = linear_sum_assignment(np.nan_to_num(chords, nan=2))
     angles = np.degrees(chords[ours, theirs])
     errors = np.nan_to_num([expected.azimuth_std, expected.elevation_std])
     errors[0] *= np.cos(np.radians(np.nan_to_num(expected.elevation)))
-    allowed = np.maximum(ANGLE_SHARE * np.hypot(*errors)[theirs], least)
-    worst = np.argmax(angles / allowed)
-    decibels = 10 * np.log10(found.power[ours] / expected.power[theirs])
-    return angles[worst], allowed[worst], np.abs(decibels).max()
+    share = ANGLE_SHARE if expected.is_plain and not found.cut_short else EARLY_SHARE
+    allowed = np.maximum(share * np.hypot(*errors)[theirs], least)
+    decibels = np.abs(10 * np.log10(found.power[ours] / expected.power[theirs]))
+    # A move toward a neighbour trades amplitude with it, by the move's share of their gap.
+    gaps = np.linalg.norm(expected.direction[:, None] - expected.direction, axis=2)
+    np.fill_diagonal(gaps, np.inf)
+    traded = np.radians(allowed) / np.maximum(gaps.min(axis=1)[theirs], 1e-9)
+    allowed_db = least_db + 20 * np.log10(1 + traded)
+    a, p = np.argmax(angles / allowed), np.argmax(decibels / allowed_db)
+    return [angles[a], allowed[a], decibels[p], allowed_db[p]]
 
 
 def _compare(name: str, pairs: Iterable[tuple[Any, Any]], is_network: bool) -> Iterator[Check]:
@@ -180,17 +190,17 @@ def _compare(name: str, pairs: Iterable[tuple[Any, Any]], is_network: bool) -> I
         if (len(report.sources), report.sources.dead) != (len(expected), expected.dead):
             differing += 1
         elif len(expected):
-            least = NETWORK_DEGREES if is_network else LEAST_DEGREES
-            rows.append(_deviations(report.sources, expected, least))
+            least = (NETWORK_DEGREES, NETWORK_DB) if is_network else (LEAST_DEGREES, POWER_DB)
+            rows.append(_deviations(report.sources, expected, *least))
     if not compared:
         yield Check(name, "estimate", error="there is no good frame to compare")
         return
     yield Check(name, "count", differing, compared // ONE_FRAME_IN, f"of {compared:,} frames")
     if rows:
-        angles, allowed, decibels = np.transpose(rows)
+        angles, allowed, decibels, allowed_db = np.transpose(rows)
         spared = 0 if np.isnan(rows).any() else len(rows) // ONE_FRAME_IN
         note = f", sparing {spared:,} of {len(rows):,} frames" if spared else ""
         worst = np.argsort(angles / allowed)[-1 - spared]  # NaN sorts last
         yield Check(name, "direction", angles[worst], allowed[worst], f"degrees{note}")
-        tolerance = NETWORK_DB if is_network else POWER_DB
-        yield Check(name, "power", np.sort(decibels)[-1 - spared], tolerance, f"dB{note}")
+        worst = np.argsort(decibels / allowed_db)[-1 - spared]
+        yield Check(name, "power", decibels[worst], allowed_db[worst], f"dB{note}")
