@@ -2,7 +2,7 @@
 
 A break costs a filter's length of samples, and makes no click. That is right for a hole that
 stands alone. Holes that come closer together than the filter is long would leave nothing, so they
-are bridged: every channel has the same hole, and the bearings stay as they are.
+are bridged with a prediction.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pydoa.demodulator import Gap
+from pydoa.files.prediction import Predictor
 from pydoa.files.recording import block_length
 from pydoa.pipeline import PipelineSettings
 
@@ -69,6 +70,7 @@ class _Mender:
         self.alone = _ALONE * self.length
         self.hole: _Hole | None = None  # whose fate depends on the samples after it
         self.after: list[NDArray] = []
+        self.predictor = Predictor(self.channels)
         self.run = 0  # samples since the last hole
         self.has_broken = False  # at that hole
         self.level, self.averaged = np.zeros(self.channels, np.result_type(self.format, float)), 0
@@ -104,11 +106,20 @@ class _Mender:
             if bridge and hole.silence is not None:
                 yield from self._filling(hole.missing, hole.silence)
             elif (bridge and is_short) or (self.pings and is_brief):
-                yield from self._filling(hole.missing, self._level(after))
+                yield self._bridge(hole.missing, self._level(after))
             else:
-                self.has_broken = True
+                self.has_broken, self.predictor = True, Predictor(self.channels)
                 yield Gap.of(hole.missing, self.channels, self.format)
-        yield from after
+        for block in after:
+            self.predictor.hear(block)
+            yield block
+
+    def _bridge(self, count: int, level: NDArray) -> NDArray:
+        rows = self.predictor.predict(count, level)
+        self.predictor.hear(rows)
+        if self.format.startswith("int"):
+            rows = rows.round().clip(np.iinfo(self.format).min, np.iinfo(self.format).max)
+        return rows.astype(self.format)
 
     def _level(self, blocks: list[NDArray]) -> NDArray:
         """Each channel's offset. A hole at any other level would click."""
@@ -117,7 +128,7 @@ class _Mender:
             self.level += (
                 np.nan_to_num(block.mean(axis=0) - self.level) * len(block) / self.averaged
             )
-        return self.level.round() if self.format.startswith("int") else self.level
+        return self.level
 
     def _filling(self, count: int, value: ArrayLike) -> Iterator[NDArray]:
         step = block_length(self.channels)
