@@ -48,15 +48,17 @@ class Run(NamedTuple):
 
 
 def build(core: Core, folder: Path, cmsis: Path | None = None) -> Path:
-    image, csrc, port = folder / "layer.elf", ROOT / "csrc", ROOT / "firmware_sim/ports/mps"
+    image, csrc, ports = folder / "layer.elf", ROOT / "csrc", ROOT / "firmware_sim/ports"
     sources = [ROOT / "tools/int8/layer.c"]
     includes = [csrc, csrc / "include", ROOT / "firmware_sim"]
     options = f"{core.flags} -std=c99 -O3 -ffp-contract=fast -fno-math-errno".split()
     if core.megahertz:
-        family = core.emulated[:4]
-        sources += [port / "startup.c", port / "semihosting.c"]
+        memory_map = "an547" if "an547" in core.emulated else "mps2"
+        sources += [ports / "mps/startup.c", *ports.glob("emulated/*.c")]
+        includes += [ports, ports / "mps", ports / "emulated"]
         options += ["-mthumb", "-mfloat-abi=hard", "-nostartfiles", "--specs=nano.specs"]
-        options += [f"-DBOARD_{family.upper()}", '-DBOARD_NAME=""', f"-L{port}", f"-T{family}.ld"]
+        options += [f"-DBOARD_{memory_map.upper()}", '-DBOARD_NAME=""']
+        options += [f"-L{ports}/emulated", f"-T{ports}/mps/{memory_map}.ld"]
     else:
         sources += [csrc / "kernels/int8.c", *csrc.glob("vector/*.c")]
     if cmsis:

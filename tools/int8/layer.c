@@ -69,4 +69,16 @@ int main(void) {
     device_run(&(port_description){.memory = memory});
     return 0;
 }
+#else
+#include "player.h"
+
+/* This board has no ADC. */
+uint32_t player_open(doa_adc *adc) {
+    (void)adc;
+    return 0;
+}
+
+void player_play(device_listener *listener) {
+    (void)listener;
+}
 #endif
