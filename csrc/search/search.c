@@ -18,10 +18,10 @@ static int resume(doa_search *search, int unused) {
 
 static const move moves[] = {
     {doa_start_from_unrelated, 0, 0},
+    {doa_allow_bands, 0, 0},
     {doa_allow_uneven, 0, 0},
     {doa_allow_motion, 0, DOA_CROWDED},
     {doa_allow_ambient, 0, DOA_WEAK},
-    {doa_allow_bands, 0, 0},
     {resume, 0, 0},
     {doa_trade_for_uneven, 0, 0},
     {doa_start_from_unrelated, 1, 0},
@@ -42,7 +42,7 @@ static const move moves[] = {
     {doa_start_from_pairs, -4, 0},
     {doa_start_from_peak, 4, 0},
 };
-enum { MOVES = sizeof moves / sizeof *moves, AMBIENT = 3, RESUME = 5, FIRST_RESTART = 11 };
+enum { MOVES = sizeof moves / sizeof *moves, AMBIENT = 4, RESUME = 5, FIRST_RESTART = 11 };
 
 /* Runs the learning loop, pausing for the doubts that an untried move can settle. */
 static void grow(doa_search *search, uint32_t tried) {

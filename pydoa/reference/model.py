@@ -129,6 +129,11 @@ class Model:
             if 2 * self.freedom <= angles * count:  # errors then show only as a correlation
                 shared = np.triu(abs(self.signal) ** 2, 1) / np.outer(self.powers, self.powers)
                 price += (sensors - 1) * np.log(max(frame.snapshots * shared.max() / 3, 1))
+        if frame.is_strict and count > 1 and not self.errors_show:
+            # The residual may be all errors, so a path that they could make gives back its gain.
+            is_faint = self.powers < min(2 * self.s, 3 * USUAL_ERROR * self.p[0] / sensors)
+            own = (self.powers / self.variances)[is_faint]
+            price += frame.snapshots * (sensors - 1) * np.log1p(own / self.left).sum()
         is_odd = (kinds == SPHERICAL) | (np.sum(self.waves["u"] ** 2, axis=1) > 1.1)
         price += FREEDOM * np.where(kinds == OFF_SPEED, 2, is_odd).sum()
         shapes = self.noise.is_uneven * ((sensors - 1) / 2 + np.sqrt(sensors - 1))
