@@ -88,7 +88,7 @@ static void recall(doa_search *search, const doa_history *history) {
 static void remember(doa_search *search, doa_history *history) {
     doa_hypothesis *model = &search->model;
     if (search->is_recalled && !doa_is_unrelated(model) && !doa_is_over(search)) {
-        for (int j = 0; j < DOA_WEIGHT_OWN + search->bin->manifold->sensors + model->count; j++) {
+        for (int j = 0; j < DOA_WEIGHT_OWN + search->bin->manifold->sensors; j++) {
             search->factors[j] = 1;
         }
         doa_step_noise(&search->problem, &search->whitening, &search->fit, search->factors, model);

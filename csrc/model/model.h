@@ -135,8 +135,8 @@ void doa_add_term(const doa_problem *problem, const doa_fit *fit, unsigned term,
                   doa_hypothesis *model);
 doa_whiteness doa_test_whiteness(const doa_problem *problem, const doa_whitening *whitening,
                                  const doa_fit *fit, const doa_forms *forms, doa_arena spare);
-/* One step of the weights toward the best. factors holds the last step of each weight, and then of
- * each wave's band, and is updated. */
+/* One step of the weights toward the best. factors holds the last step of each weight, and is
+ * updated. */
 void doa_step_noise(const doa_problem *problem, const doa_whitening *whitening, const doa_fit *fit,
                     float *factors, doa_hypothesis *model);
 

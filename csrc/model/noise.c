@@ -178,16 +178,15 @@ void doa_step_noise(const doa_problem *problem, const doa_whitening *whitening, 
         const float ratio = recorded_ratio(problem, &forms, spare) / fit->noise;
         weights[DOA_WEIGHT_RECORDED] *= next_factor(ratio, &factors[DOA_WEIGHT_RECORDED]);
     }
-    /* A source that lies wholly at its band's edges has the most weight that a band can. */
+    /* A source that lies wholly at its band's edges has the most weight that a band can. One
+     * dimension's ratio is the whole step, which momentum would overshoot. */
     for (int k = 0; k < model->count && (model->terms & DOA_NOISE_BANDS); k++) {
         doa_wave *wave = &model->waves[k];
         const float ratio = wave->kind == DOA_WAVE_FAULT
                                 ? 0
                                 : band_ratio(problem, &forms, wave, spare) / fit->noise;
         const float most = doa_wave_covariance(fit, k, k).re / fit->noise;
-        wave->weight = doa_clamp(
-            wave->weight * next_factor(ratio, &factors[DOA_WEIGHT_OWN + manifold->sensors + k]),
-            LEAST_WEIGHT * most, most);
+        wave->weight = doa_clamp(wave->weight * doa_max(ratio, 1e-2f), LEAST_WEIGHT * most, most);
     }
     step_own(problem, whitening, &forms, fit->noise, 10 * LEAST_WEIGHT * shared + 1e-12f,
              factors + DOA_WEIGHT_OWN, model);

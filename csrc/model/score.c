@@ -154,10 +154,11 @@ static float price(const doa_problem *problem, const doa_hypothesis *model, cons
                                                                                   DOA_FREEDOM_PRICE)
                               : 0);
     /* A band is free, since the frame says that it is there, and so is the small error that it
-     * makes in a signature by smearing it. */
+     * makes in a signature by smearing it. A close pair would fit the smear's shape as well, so the
+     * band is credited with that freedom. */
     if (model->terms & DOA_NOISE_BANDS) {
-        sum -= cost_of_errors(problem->bin, fit, fit->noise,
-                              doa_min(fit->error, DOA_USUAL_ERROR / 10));
+        sum -= DOA_FREEDOM_PRICE + cost_of_errors(problem->bin, fit, fit->noise,
+                                                  doa_min(fit->error, DOA_USUAL_ERROR / 10));
     }
     for (int k = 0; k < model->moving; k++) {
         sum += DOA_FREEDOM_PRICE * (float)problem->bin->courses[k].orders;

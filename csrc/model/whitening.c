@@ -3,8 +3,9 @@
 
 #include "model/model.h"
 
-/* Two tones this far out in a flat band have the ratio of its fourth to its second moment. */
-#define BAND_EDGE 0.775f
+/* Two tones this far out spread a signature as a flat band does: their squared offset is the
+ * variance of the band's squared offset over its mean. The mean itself follows the waveform. */
+#define BAND_EDGE 0.516f
 
 void doa_band_edges(const doa_bin *bin, const doa_wave *wave, doa_complex *columns) {
     const int sensors = bin->manifold->sensors;

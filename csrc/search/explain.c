@@ -150,7 +150,7 @@ int doa_allow_ambient(doa_search *search, int unused) {
 
 int doa_allow_bands(doa_search *search, int unused) {
     (void)unused;
-    if (!lacks(search, DOA_NOISE_BANDS) || search->bin->half_band == 0 ||
+    if (search->model.terms & DOA_NOISE_BANDS || search->bin->half_band == 0 ||
         !doa_doubtful(search, DOA_CROWDED)) {
         return 0;
     }

@@ -115,7 +115,7 @@ void doa_polish(doa_search *search) {
 /* A step that raises the score has overshot, and the next starts without momentum. The weights
  * need only be good to a small part of a source's price. */
 void doa_refine_noise(doa_search *search, const doa_hypothesis *rival) {
-    const int count = DOA_WEIGHT_OWN + search->bin->manifold->sensors + search->model.count;
+    const int count = DOA_WEIGHT_OWN + search->bin->manifold->sensors;
     const float patience = search->problem.work->spent + 1.3e6f;
     float gain = -1;
     for (int step = 0; step < 2 * MOST_STEPS && search->model.terms &&

@@ -29,7 +29,7 @@ void doa_search_lay_out(const doa_manifold *manifold, doa_search *search, doa_ar
     }
     /* No step needs two of these at once. */
     const int bytes =
-        doa_more(k * (int)sizeof(doa_peak), (DOA_WEIGHT_OWN + m + k) * (int)sizeof(float));
+        doa_more(k * (int)sizeof(doa_peak), (DOA_WEIGHT_OWN + m) * (int)sizeof(float));
     search->factors = doa_arena_take(arena, (size_t)bytes, 1);
     search->peaks = (void *)search->factors;
     search->before = (void *)search->factors;
