@@ -137,7 +137,7 @@ class Sources(_Found):
 
     @property
     def fit(self) -> float:
-        """The share of the signal, 0 to 1, that plane waves explain."""
+        """The share of the signal, 0 to 1, that the sources explain."""
         return float(self.record["fit"])
 
     @property
@@ -163,7 +163,7 @@ class Sources(_Found):
         """What the user should know about the array, worded alike from frame to frame."""
         suspects = _sensors(self.suspects) if self.suspects else ""
         misfits = {
-            "reversed": f"{suspects} has reversed polarity (allowed for): check its wiring",
+            "reversed": f"{suspects} has reversed polarity and was left out: check its wiring",
             "swapped": f"{suspects} have each other's channel and were left out: map the channels",
             "speed": "the array does not fit the data: check the sound speed and the frequency",
             "unknown": f"{suspects} does not fit the others and was left out: check it"

@@ -199,7 +199,11 @@ def test_a_live_pipe_gives_results_as_they_come_and_hears_ctrl_c(kind):
     line = "-m pydoa estimate - --array ula:3:0.1 --frequency 6000 --format json"
     pipe = subprocess.PIPE
     with subprocess.Popen(
-        [sys.executable, *line.split()], stdin=pipe, stdout=pipe, stderr=pipe
+        [sys.executable, *line.split()],
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as child:
         data = claiming(encoded(kind, samples=np.tile(SAMPLES, (4, 1)))[0], kind, 0)
         child.stdin.write(data)

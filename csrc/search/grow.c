@@ -171,7 +171,7 @@ static int add_fault(doa_search *search) {
         }
     }
     doa_spend(search->problem.work, (float)(3 * sensors * fit->count));
-    if (worst < 0 || doa_room(search) < 1) {
+    if (worst < 0 || doa_room(search) < 1 || !doa_can_blame(search->bin)) {
         return 0;
     }
     search->model.waves[search->model.count++] = doa_fault_at(worst);

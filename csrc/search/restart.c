@@ -172,7 +172,7 @@ int doa_start_from_fault(doa_search *search, int unused) {
     const doa_bin *bin = search->bin;
     const int waveforms = search->fit.waveforms;
     (void)unused;
-    if (bin->active > 3 * DOA_MOST_HIDDEN || waveforms + 2 >= bin->active ||
+    if (bin->active > 3 * DOA_MOST_HIDDEN || waveforms + 2 >= bin->active || !doa_can_blame(bin) ||
         !doa_errors_show(bin, waveforms + 1) ||
         (search->fit.error < 2 * DOA_USUAL_ERROR &&
          search->fit.count - waveforms < (bin->active < 6 ? 1 : 2))) {

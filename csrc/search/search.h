@@ -72,6 +72,11 @@ void doa_refine_by_dichotomy(doa_search *search);
 int doa_propose(doa_search *search, int keep_following, float least, float share, int wanted);
 /* Adds the highest peak of the whole residual, if there is room. Returns whether it did. */
 int doa_add_path(doa_search *search);
+
+/* A sensor can be blamed only if the others have a phase to spare, beyond a direction's angles. */
+static inline int doa_can_blame(const doa_bin *bin) {
+    return bin->active - 2 > bin->manifold->geometry.angles;
+}
 doa_whiteness doa_whiteness_of(doa_search *search);
 /* The learning loop: adds and deletes waves for as long as that lowers the score. Ghosts are slow
  * to fit, so it pauses when its sources give cause for the given doubts, and then returns 0. */

@@ -115,7 +115,9 @@ def explanations(model: Model) -> Iterator[Model]:
     yield from _added(model, LOOK_AHEAD if model.error > MOST_ERROR / 3 else 1, True)
     following = model.cross / (model.p * model.v) @ model.cross.conj().T
     worst = np.argmax(grid_criterion(following, model.basis, model.noise.whitener))
-    for n, sensor in enumerate(np.flatnonzero(frame.used).tolist() if room(model) > 0 else ()):
+    # A sensor can be blamed only if the others have a phase to spare, beyond a direction's angles.
+    can_blame = room(model) > 0 and frame.active - 2 > frame.manifold.angles
+    for n, sensor in enumerate(np.flatnonzero(frame.used).tolist() if can_blame else ()):
         fault = waves_at(np.array([0, 0, 1]), kind=FAULT, sensor=sensor)
         if n == worst:
             yield settle(model.noise, np.append(model.waves, fault))

@@ -35,7 +35,7 @@ typedef struct {
 
     doa_method method;
     int sources;        /* the count, if it is known */
-    int max_sources;    /* default 8, lowered to what the array can support */
+    int max_sources;    /* default 8; sources outnumber sensors only if this allows it */
     float false_alarm;  /* chance that a frame reports a source which is not there; default 1e-3 */
     float azimuth[2];   /* field of view, low and high; it may cross 180, as 170 to -170 does */
     float elevation[2]; /* field of view, low and high */
@@ -91,7 +91,7 @@ typedef enum {
 typedef struct {
     int32_t count;
     float noise_power;   /* at one sensor */
-    float fit;           /* the share of the signal, 0 to 1, that plane waves explain */
+    float fit;           /* the share of the signal, 0 to 1, that the sources explain */
     int32_t misfit;      /* a doa_misfit */
     int32_t suspects[2]; /* sensors, or -1 */
     int32_t cut_short;   /* the bound on work was reached; this is the best model so far */
