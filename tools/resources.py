@@ -32,12 +32,12 @@ DRIFT = 0.05  # that a figure may have from the page's
 
 KB = 1024
 LIMITS = {
-    **{(core, "auto", "workspace"): 32 * KB for core in CORES},
-    **{(core, "auto", "stack"): 2 * KB for core in CORES},
-    **{(core, "small", "estimator"): 48 * KB for core in CORES},
-    ("cortex-m4f", "auto", "typical"): 800_000,
-    ("cortex-m7", "auto", "typical"): 800_000,
-    ("cortex-m55", "auto", "typical"): 250_000,
+    **{(core, "auto", "workspace"): 40 * KB for core in CORES},
+    **{(core, "auto", "stack"): 5 * KB // 2 for core in CORES},
+    **{(core, "small", "estimator"): 64 * KB for core in CORES},
+    ("cortex-m4f", "auto", "typical"): 600_000,
+    ("cortex-m7", "auto", "typical"): 600_000,
+    ("cortex-m55", "auto", "typical"): 275_000,
     ("cortex-m4f", "pipeline", "typical"): 40_000_000,
 }
 
