@@ -28,8 +28,8 @@ static void find_bessels(float cycles, float terms[BAND_DEGREE + 1]) {
     const float first = x < 0.01f ? 1 : sinf(angle) / x, second = (first - cosf(angle)) / x;
     terms[0] = first;
     terms[1] = second;
-    for (int l = 1; l < BAND_DEGREE && x > BAND_DEGREE; l++) {
-        terms[l + 1] = (float)(2 * l + 1) / x * terms[l] - terms[l - 1];
+    for (int l = 1; l < BAND_DEGREE; l++) { /* for small x, the loop below replaces these */
+        terms[l + 1] = (float)(2 * l + 1) / doa_max(x, BAND_DEGREE) * terms[l] - terms[l - 1];
     }
     float above = 0, here = 1;
     for (int l = BAND_DEGREE + 12; l > 0 && x <= BAND_DEGREE; l--) {

@@ -61,7 +61,7 @@ void doa_steer(const doa_manifold *manifold, const doa_wave *wave, doa_complex *
 
 void doa_slopes(const doa_manifold *manifold, const doa_wave *wave, const doa_complex *a,
                 doa_complex *slopes) {
-    const int sensors = manifold->sensors, angles = manifold->geometry.angles;
+    const int sensors = manifold->sensors, angles = manifold->geometry.angles > 1 ? 2 : 1;
     const float k = 2 * DOA_PI * manifold->wavenumber * wave->stretch, c = wave->curvature;
     float tangents[2][3];
     doa_tangents(manifold, wave, RIM_LIFT, tangents);

@@ -117,8 +117,9 @@ const doa_complex *doa_find_curvature(const doa_problem *problem, const doa_hypo
     }
     doa_curvature_factorise(curvature);
     curvature->gain = doa_curvature_solve(curvature, curvature->step);
-    doa_spend(problem->work, (float)(sensors * (count * count + size * (2 * count + size / 2 + 2)) +
-                                     size * size * (size / 6 + 8)));
+    const int operations = sensors * (count * count + size * (2 * count + size / 2 + 2)) +
+                           size * size * (size / 6 + 8);
+    doa_spend(problem->work, (float)operations);
     return slopes;
 }
 

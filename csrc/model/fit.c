@@ -36,7 +36,7 @@ static void find_posterior(const doa_problem *problem, const doa_hypothesis *mod
                                            DOA_TAKE(&spare, sensors * count, doa_complex));
     fit->ridge = model->noise * whitening->length / (whitening->total * problem->bin->snapshots);
     float least = LEAST_RIDGE * whitening->length;
-    for (int attempt = 0; attempt < 5; attempt++, least *= 100) {
+    for (int attempt = 0; attempt < 5; attempt++) {
         manifold->vector->inner(count, count, sensors, fit->steering, weighed, fit->unmixing, count,
                                 1);
         for (int k = 0; k < count; k++) {
@@ -45,6 +45,7 @@ static void find_posterior(const doa_problem *problem, const doa_hypothesis *mod
         if (doa_factorise(manifold->vector, count, fit->unmixing, fit->unmixing) == DOA_OK) {
             break;
         }
+        least *= 100;
     }
     doa_cholesky_invert(count, fit->unmixing, fit->unmixing);
     const doa_product product =

@@ -222,6 +222,7 @@ int doa_read(doa_reader *reader) {
         for (int m = 0; m < sensors; m++) {
             const int channel = wiring->channels[m];
             const doa_complex value = channel < 0 ? c_make(0, 0) : given[channel];
+            /* NOLINTNEXTLINE(*NullDereference): only an arena that measures gives no memory */
             snapshot[m] = c_scale(c_mul(value, wiring->corrections[m]), bin->gain);
         }
     }

@@ -79,7 +79,8 @@ doa_whiteness doa_test_whiteness(const doa_problem *problem, const doa_whitening
     const doa_whiteness whiteness = {
         snapshots * uneven / (2 * share * share), trace * trace / (squares + FLT_MIN),
         excess > 2 * (DOA_FREEDOM_PRICE + dimensions * sqrtf(DOA_FREEDOM_PRICE))};
-    doa_spend(problem->work, (float)(sensors * (sensors / 2 + fit->count + 8)));
+    const int products = sensors * (sensors / 2 + fit->count + 8);
+    doa_spend(problem->work, (float)products);
     return whiteness;
 }
 

@@ -141,11 +141,14 @@ doa_status doa_write_waveforms(doa_search *search, const doa_view *view, const d
         doa_complex overlap = {1, 0};
         int k = match(search, &wave, taken, &overlap, search->problem.spare);
         if (k < 0) {
-            for (k = doa_room(search) > 0 || (doa_is_unrelated(model) && model->count < count)
-                         ? model->count++
-                         : model->count - 1;
-                 taken >> k & 1;) {
+            const int has_room =
+                doa_room(search) > 0 || (doa_is_unrelated(model) && model->count < count);
+            k = has_room ? model->count++ : model->count - 1;
+            while (k >= 0 && memchr(waves, k, (size_t)n)) {
                 k--;
+            }
+            if (k < 0) {
+                return DOA_ERROR_TOO_MANY_SOURCES;
             }
             model->waves[k] = wave;
         }
@@ -165,10 +168,11 @@ doa_status doa_write_waveforms(doa_search *search, const doa_view *view, const d
          doa_read(&reader);) {
         bin->manifold->vector->inner(model->count, reader.count, sensors, filters, reader.block,
                                      block, model->count, 0);
-        for (int i = 0; i < reader.count * count; i++, waveforms++) {
-            *waveforms =
-                c_mul_conj(block[i / count * model->count + waves[i % count]], factors[i % count]);
-            is_finite &= doa_is_finite(waveforms->re) && doa_is_finite(waveforms->im);
+        for (int t = 0; t < reader.count; t++) {
+            for (int n = 0; n < count; n++, waveforms++) {
+                *waveforms = c_mul_conj(block[t * model->count + waves[n]], factors[n]);
+                is_finite &= doa_is_finite(waveforms->re) && doa_is_finite(waveforms->im);
+            }
         }
     }
     return is_finite ? DOA_OK : DOA_ERROR_NOT_FINITE;

@@ -222,8 +222,10 @@ static int free_waves(doa_search *search, int16_t kind) {
     for (int k = 0; k < search->model.count; k++) {
         doa_wave *wave = &search->model.waves[k];
         before += wave->kind == DOA_WAVE_SPHERICAL || wave->kind == DOA_WAVE_OFF_SPEED;
-        freed += wave->kind == DOA_WAVE_PLANE;
-        wave->kind = wave->kind == DOA_WAVE_PLANE ? kind : wave->kind;
+        if (wave->kind == DOA_WAVE_PLANE) {
+            wave->kind = kind;
+            freed++;
+        }
     }
     if (!freed) {
         return 0;

@@ -28,8 +28,8 @@ static void evaluate(void *context, int count, const doa_point *points, float *v
         waves[n] = wave_at(near, points[n]);
     }
     doa_probe(near->problem->bin->manifold, &near->forms, count, waves, values, near->spare);
-    doa_spend(near->problem->work,
-              (float)(count * (sensors * (sensors / 2 + near->forms.count + 6) + 40)));
+    const int products = count * (sensors * (sensors / 2 + near->forms.count + 6) + 40);
+    doa_spend(near->problem->work, (float)products);
 }
 
 /* Half a grid step, in the local coordinates. */
