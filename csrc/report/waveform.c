@@ -144,10 +144,10 @@ doa_status doa_write_waveforms(doa_search *search, const doa_view *view, const d
             const int has_room =
                 doa_room(search) > 0 || (doa_is_unrelated(model) && model->count < count);
             k = has_room ? model->count++ : model->count - 1;
-            while (k >= 0 && memchr(waves, k, (size_t)n)) {
+            while ((unsigned)k < DOA_MAX_SOURCES && taken >> k & 1) {
                 k--;
             }
-            if (k < 0) {
+            if ((unsigned)k >= DOA_MAX_SOURCES) {
                 return DOA_ERROR_TOO_MANY_SOURCES;
             }
             model->waves[k] = wave;
