@@ -8,6 +8,7 @@
 #define DEFAULT_MAX_SOURCES 8
 #define DEFAULT_FALSE_ALARM 1e-3f
 #define MOST_ALIASES 4096
+#define FARTHEST 1e9f /* metres from the origin, so that no square of a position overflows */
 DOA_FITS(doa_estimator, ESTIMATOR_BYTES);
 
 static int all_finite(const float *values, int count) {
@@ -65,6 +66,11 @@ static doa_status check_config(const doa_config *config) {
         !doa_is_finite(config->effort) ||
         (config->noise && !all_finite((const float *)config->noise, 2 * channels * channels))) {
         return DOA_ERROR_NOT_FINITE;
+    }
+    for (int i = 0; i < 3 * config->sensor_count; i++) {
+        if (fabsf(config->positions[i]) > FARTHEST) {
+            return DOA_ERROR_LIMIT;
+        }
     }
     if (!doa_backend_available(config->backend)) {
         return DOA_ERROR_BACKEND;

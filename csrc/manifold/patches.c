@@ -88,7 +88,7 @@ static int16_t *put_bands(const float d[3], const float *bessels, int16_t *next)
 
 static void find_patches(const doa_manifold *manifold, const float baseline[3], int16_t *next) {
     const float(*axes)[3] = manifold->geometry.axes;
-    const float length = sqrtf(doa_dot(baseline, baseline)) + FLT_MIN;
+    const float length = sqrtf(doa_dot(baseline, baseline)) + 1e-18f; /* tiny squares vanish */
     const float blur = expf(-LOBE_WIDTH * LOBE_WIDTH);
     const doa_complex golden_turn = {-0.737368878f, 0.675490294f};
     float d[3], bessels[BAND_DEGREE + 1], lobe[LOBE_DEGREE + 1];
