@@ -193,5 +193,5 @@ def test_the_resource_check_can_fail():
     assert resources.problems(rows, page) == []
     rows["cortex-m7", "auto"].typical = 900_000
     over, stale = resources.problems(rows, page)
-    assert "over the limit of 800,000" in over
+    assert "over the limit of 600,000" in over
     assert "--write" in stale

@@ -60,10 +60,10 @@ static doa_status check_config(const doa_config *config) {
         return DOA_ERROR_LIMIT;
     }
     const int channels = config->channel_count ? config->channel_count : config->sensor_count;
+    const float numbers[] = {config->frequency, config->speed, config->effort};
     if (!all_finite(config->positions, 3 * config->sensor_count) ||
         !all_finite(config->facing, 3) || !all_finite(config->mounting, 3) ||
-        !doa_is_finite(config->frequency) || !doa_is_finite(config->speed) ||
-        !doa_is_finite(config->effort) ||
+        !all_finite(numbers, 3) ||
         (config->noise && !all_finite((const float *)config->noise, 2 * channels * channels))) {
         return DOA_ERROR_NOT_FINITE;
     }

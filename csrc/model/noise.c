@@ -187,7 +187,7 @@ void doa_step_noise(const doa_problem *problem, const doa_whitening *whitening, 
                                 ? 0
                                 : band_ratio(problem, &forms, wave, spare) / fit->noise;
         const float most = doa_wave_covariance(fit, k, k).re / fit->noise;
-        wave->weight = doa_clamp(wave->weight * doa_max(ratio, 1e-2f), LEAST_WEIGHT * most, most);
+        wave->weight = doa_clamp(wave->weight * ratio, LEAST_WEIGHT * most, most);
     }
     step_own(problem, whitening, &forms, fit->noise, 10 * LEAST_WEIGHT * shared + 1e-12f,
              factors + DOA_WEIGHT_OWN, model);
