@@ -68,8 +68,10 @@ def test_c_agrees_with_the_reference_on_each_of_its_paths(scene, snapshots):
     expected = reference.Estimator(scene.array, frequency=6000).estimate_batch(frames)
     assert found.count.tolist() == expected.count.tolist() == [len(scene.power)] * 5
     bound = cramer_rao(scene, snapshots).rms
+    # Many weights of the patches fit ambient noise alike, and the two stop at different ones.
+    share = 0.1 if scene.isotropic_db is None else 0.3
     for ours, theirs in zip(found, expected, strict=True):
-        assert misses(ours.direction, theirs.direction).max() < 0.1 * bound
+        assert misses(ours.direction, theirs.direction).max() < share * bound
 
 
 def test_sources_come_strongest_first_with_their_powers(estimator):
